@@ -1,0 +1,89 @@
+//! The audit log. An event is written in the transaction of the change that it records, and holds no secret.
+
+use mesh_store::{Db, LogTable, Row, Tx, params};
+use mesh_wire::{
+    Caller, Json, Result, Settings, Time, TokenId,
+    api::{AuditRecord, Page},
+};
+use serde_json::Value;
+
+const MAX_RECORDS: i64 = 10_000_000;
+
+/// Who did something.
+#[derive(Debug, Clone, Copy)]
+pub struct Actor<'a> {
+    pub name: &'a str,
+    pub token: Option<TokenId>,
+}
+
+impl Actor<'_> {
+    /// Core itself. No principal can have this name, since a name cannot be empty.
+    pub const CORE: Self = Self { name: "", token: None };
+}
+
+impl<'a> From<&'a Caller> for Actor<'a> {
+    fn from(caller: &'a Caller) -> Self {
+        Self { name: &caller.principal.name, token: caller.token }
+    }
+}
+
+/// An event's name, as `Connector.Created`.
+#[derive(Debug, Clone, Copy)]
+pub struct Event(&'static str);
+
+impl Event {
+    pub const CONNECTOR_CREATED: Self = Self("Connector.Created");
+    pub const CONNECTOR_UPDATED: Self = Self("Connector.Updated");
+    pub const CONNECTOR_DELETED: Self = Self("Connector.Deleted");
+    pub const CONNECTOR_GROUPS_CHANGED: Self = Self("Connector.GroupsChanged");
+    pub const GROUP_CREATED: Self = Self("Group.Created");
+    pub const GROUP_DELETED: Self = Self("Group.Deleted");
+    pub const LOGIN_STARTED: Self = Self("Login.Started");
+    pub const LOGIN_FAILED: Self = Self("Login.Failed");
+    pub const LOGIN_ENDED: Self = Self("Login.Ended");
+    pub const LOGIN_TOKEN_REUSED: Self = Self("Login.TokenReused");
+    pub const MODEL_CREATED: Self = Self("Model.Created");
+    pub const MODEL_UPDATED: Self = Self("Model.Updated");
+    pub const MODEL_DELETED: Self = Self("Model.Deleted");
+    pub const SETTING_CHANGED: Self = Self("Setting.Changed");
+    pub const TOKEN_ISSUED: Self = Self("Token.Issued");
+    pub const TOKEN_REVOKED: Self = Self("Token.Revoked");
+    pub const USER_CREATED: Self = Self("User.Created");
+    pub const USER_UPDATED: Self = Self("User.Updated");
+    pub const USER_DELETED: Self = Self("User.Deleted");
+    pub const USER_GROUPS_CHANGED: Self = Self("User.GroupsChanged");
+    pub const USER_PASSWORD_CHANGED: Self = Self("User.PasswordChanged");
+}
+
+pub async fn record(tx: &mut Tx, actor: Actor<'_>, event: Event, subject: &str, detail: Value) -> Result<()> {
+    let insert =
+        "INSERT INTO audit_log (at, actor, token_id, event, subject, detail) VALUES ($1, $2, $3, $4, $5, $6)";
+    tx.execute(insert, params![Time::now(), actor.name, actor.token, event.0, subject, Json::of(&detail)])
+        .await?;
+    Ok(())
+}
+
+pub async fn read(db: &Db, page: &Page) -> Result<Vec<AuditRecord>> {
+    let (before, limit) = page.bounds();
+    let record = |row: &Row| {
+        Ok(AuditRecord {
+            id: row.get("id")?,
+            at: row.get("at")?,
+            actor: row.get("actor")?,
+            token_id: row.get("token_id")?,
+            event: row.get("event")?,
+            subject: row.get("subject")?,
+            detail: row.get("detail")?,
+        })
+    };
+    let select = "SELECT * FROM audit_log WHERE id < $1 ORDER BY id DESC LIMIT $2";
+    db.read().await?.all(select, params![before, limit], record).await
+}
+
+pub(crate) fn bounds(settings: &Settings) -> LogTable {
+    LogTable {
+        name: "audit_log",
+        older_than: Time::now() - settings.audit_retention,
+        keep_newest: MAX_RECORDS,
+    }
+}

@@ -1,0 +1,96 @@
+//! Groups. Everything is granted to them, and to nothing else.
+
+use std::collections::BTreeMap;
+
+use mesh_store::{Row, Tx, params};
+use mesh_wire::{
+    Caller, Error, GroupId, PrincipalId, Result,
+    api::GroupInfo,
+    names::{self, ADMINS},
+};
+use serde_json::json;
+
+use crate::{Access, audit::Event, change::Change};
+
+pub async fn group_id(tx: &mut Tx, name: &str) -> Result<GroupId> {
+    let found = tx.one("SELECT id FROM groups WHERE name = $1", params![name], |row| row.get("id")).await?;
+    found.ok_or_else(|| Error::not_found("group", name))
+}
+
+impl Access {
+    pub async fn add_group(&self, caller: &Caller, name: &str) -> Result<GroupInfo> {
+        let mut change = self.change(caller).await?;
+        let id = change.add_group(name).await?;
+        change.commit().await?;
+        Ok(GroupInfo { id, name: name.to_owned(), members: Vec::new() })
+    }
+
+    /// Deletes a group with its memberships and grants.
+    pub async fn delete_group(&self, caller: &Caller, name: &str) -> Result<()> {
+        if name == ADMINS {
+            return Err(Error::invalid("the group admins cannot be deleted"));
+        }
+        let mut change = self.change(caller).await?;
+        let id = group_id(&mut change.tx, name).await?;
+        let members = "SELECT principal_id FROM memberships WHERE group_id = $1";
+        let members: Vec<PrincipalId> =
+            change.tx.all(members, params![id], |row| row.get("principal_id")).await?;
+        change.touched.extend(members);
+        change.tx.execute("DELETE FROM groups WHERE id = $1", params![id]).await?;
+        change.audit(Event::GROUP_DELETED, name, json!({ "id": id })).await?;
+        change.commit().await
+    }
+
+    pub async fn groups(&self) -> Result<Vec<GroupInfo>> {
+        let select = "SELECT g.id, g.name, p.name AS member FROM groups g
+                      LEFT JOIN memberships m ON m.group_id = g.id LEFT JOIN principals p ON p.id = m.principal_id";
+        let read = |row: &Row| {
+            Ok((row.get("id")?, row.get::<String>("name")?, row.get::<Option<String>>("member")?))
+        };
+        let mut groups = BTreeMap::new();
+        for (id, name, member) in self.db.read().await?.all(select, params![], read).await? {
+            groups
+                .entry(name.clone())
+                .or_insert(GroupInfo { id, name, members: Vec::new() })
+                .members
+                .extend(member);
+        }
+        groups.values_mut().for_each(|group| group.members.sort_unstable());
+        Ok(groups.into_values().collect())
+    }
+
+    /// For each set of groups, how many people who are not disabled are in any of them.
+    pub fn count_people(&self, sets: &[Vec<GroupId>]) -> Vec<usize> {
+        let mut sets_of = BTreeMap::<_, Vec<_>>::new();
+        for (at, set) in sets.iter().enumerate() {
+            set.iter().for_each(|group| sets_of.entry(group).or_default().push(at));
+        }
+        // Each count remembers whom it counted last, so that someone in two of its groups counts once.
+        let mut counts = vec![(0, None); sets.len()];
+        for account in self.directory.read().accounts().filter(|account| !account.disabled) {
+            let principal = &account.principal;
+            for &at in principal.groups.iter().filter_map(|group| sets_of.get(group)).flatten() {
+                let (count, last) = &mut counts[at];
+                *count += usize::from(last.replace(principal.id) != Some(principal.id));
+            }
+        }
+        counts.into_iter().map(|(count, _)| count).collect()
+    }
+}
+
+impl Change<'_> {
+    pub(crate) async fn add_group(&mut self, name: &str) -> Result<GroupId> {
+        names::check_label("a group's name", name)?;
+        let id = GroupId::random();
+        if self
+            .tx
+            .execute("INSERT INTO groups VALUES ($1, $2) ON CONFLICT DO NOTHING", params![id, name])
+            .await?
+            == 0
+        {
+            return Err(Error::exists("group", name));
+        }
+        self.audit(Event::GROUP_CREATED, name, json!({ "id": id })).await?;
+        Ok(id)
+    }
+}

@@ -1,0 +1,107 @@
+//! Who may come in: users, groups, tokens and logins, with the settings and the audit log.
+//!
+//! Requests are authenticated from memory. Every write goes through a [`Change`](change::Change), which
+//! brings memory up to date before it returns, so a revocation holds from the next request.
+
+pub mod audit;
+mod change;
+mod directory;
+mod groups;
+mod logins;
+mod passwords;
+mod settings;
+mod throttle;
+mod tokens;
+mod users;
+
+use std::sync::Arc;
+
+pub use groups::group_id;
+use mesh_store::{Db, params};
+use mesh_wire::{
+    Caller, Digest, LiveSettings, Principal, PrincipalId, Result, Secret, Time, TokenKind,
+    api::{NewToken, NewUser},
+    names::{ADMIN, ADMINS},
+};
+use parking_lot::RwLock;
+use tokio::sync::{Mutex, watch};
+
+use crate::{audit::Actor, directory::Directory, passwords::Hasher, throttle::LoginThrottle};
+
+pub struct Access {
+    db: Db,
+    directory: RwLock<Directory>,
+    settings: LiveSettings,
+    /// Held from a write's first read until memory agrees with it, so that both see one order.
+    writing: Mutex<()>,
+    changed: watch::Sender<()>,
+    hasher: Hasher,
+    throttle: LoginThrottle,
+}
+
+impl Access {
+    pub async fn open(db: Db) -> Result<Self> {
+        let mut tx = db.read().await?;
+        let mut directory = Directory::default();
+        for account in directory::load_all(&mut tx).await? {
+            directory.insert(account);
+        }
+        Ok(Self {
+            settings: settings::load(&mut tx).await?.live(),
+            db,
+            directory: RwLock::new(directory),
+            writing: Mutex::default(),
+            changed: watch::Sender::default(),
+            hasher: Hasher::default(),
+            throttle: LoginThrottle::default(),
+        })
+    }
+
+    /// On an empty database, creates the admin and hands its token to `keep` before committing, so that
+    /// there is never an admin whose token was lost. Returns whether it did.
+    pub async fn bootstrap(&self, keep: impl FnOnce(&Secret) -> Result<()>) -> Result<bool> {
+        if self.principal(ADMIN).is_some() {
+            return Ok(false);
+        }
+        let mut change = self.change(Actor::CORE).await?;
+        change.add_group(ADMINS).await?;
+        let admin = NewUser { name: ADMIN.into(), groups: vec![ADMINS.into()], ..NewUser::default() };
+        change.add_user(&admin, None).await?;
+        let token = NewToken { label: Some("admin.token".into()), ..NewToken::default() };
+        keep(&change.add_token(ADMIN, token).await?.token)?;
+        change.commit().await.map(|()| true)
+    }
+
+    /// Whose token has this digest, if it is still good.
+    pub fn authenticate(&self, token: &Digest) -> Option<Caller> {
+        self.directory.read().authenticate(token)
+    }
+
+    /// The caller for someone who proved access to the data folder.
+    pub fn owner(&self) -> Option<Caller> {
+        Some(Caller { principal: self.principal(ADMIN)?, token: None, kind: TokenKind::Full })
+    }
+
+    /// A principal by name, disabled or not.
+    pub fn principal(&self, name: &str) -> Option<Arc<Principal>> {
+        self.directory.read().account(name).map(|account| account.principal.clone())
+    }
+
+    /// Fires after each write.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// Removes what has expired: logins, their tokens, and old audit events.
+    pub async fn sweep(&self) -> Result<()> {
+        let mut change = self.change(Actor::CORE).await?;
+        let (now, owner) = (Time::now(), |row: &mesh_store::Row| row.get::<PrincipalId>("principal_id"));
+        let logins = "DELETE FROM logins WHERE refreshed_at < $1 RETURNING principal_id";
+        let mut owners = change.tx.all(logins, params![now - logins::REFRESH_LIFE], owner).await?;
+        let tokens = "DELETE FROM tokens WHERE expires_at < $1 RETURNING principal_id";
+        owners.extend(change.tx.all(tokens, params![now - tokens::SHOWN_AFTER_EXPIRY], owner).await?);
+        change.touched.extend(owners);
+        change.commit().await?;
+        self.db.trim(audit::bounds(&self.settings.load())).await
+    }
+}

@@ -1,0 +1,191 @@
+//! Users: the principals who are people.
+
+use mesh_store::{Row, Tx, params};
+use mesh_wire::{
+    Caller, Error, PrincipalId, Result, Secret,
+    api::{NewUser, UserEdit, UserInfo},
+    names::{self, ADMIN, ADMINS},
+};
+use serde_json::json;
+
+use crate::{Access, audit::Event, change::Change, directory::by_principal, group_id};
+
+pub(crate) async fn user_id(tx: &mut Tx, name: &str) -> Result<PrincipalId> {
+    let select = "SELECT id FROM principals JOIN users USING (id) WHERE name = $1";
+    tx.one(select, params![name], |row| row.get("id")).await?.ok_or_else(|| Error::not_found("user", name))
+}
+
+impl Access {
+    pub async fn add_user(&self, caller: &Caller, user: NewUser) -> Result<UserInfo> {
+        let password_hash = self.hash_if_given(user.password.as_ref()).await?;
+        let mut change = self.change(caller).await?;
+        let id = change.add_user(&user, password_hash).await?;
+        change.commit_with_user(id).await
+    }
+
+    pub async fn edit_user(&self, caller: &Caller, name: &str, edit: UserEdit) -> Result<UserInfo> {
+        if name == ADMIN
+            && (edit.disabled == Some(true) || edit.remove_groups.iter().any(|group| group == ADMINS))
+        {
+            return Err(admin_stays());
+        }
+        let password_hash = self.hash_if_given(edit.password.as_ref()).await?;
+        let mut change = self.change(caller).await?;
+        let id = user_id(&mut change.tx, name).await?;
+        change.touched.insert(id);
+        if let Some(email) = &edit.email {
+            change.set_email(id, email).await?;
+        }
+        if let Some(disabled) = edit.disabled {
+            change
+                .tx
+                .execute("UPDATE principals SET disabled = $2 WHERE id = $1", params![id, disabled])
+                .await?;
+            change
+                .tx
+                .execute("DELETE FROM logins WHERE principal_id = $1 AND $2", params![id, disabled])
+                .await?;
+        }
+        if edit.email.is_some() || edit.disabled.is_some() {
+            change
+                .audit(Event::USER_UPDATED, name, json!({ "email": edit.email, "disabled": edit.disabled }))
+                .await?;
+        }
+        if let Some(hash) = password_hash {
+            change.set_password(id, name, &hash).await?;
+        }
+        change.set_groups(id, name, &edit.add_groups, &edit.remove_groups).await?;
+        change.commit_with_user(id).await
+    }
+
+    /// Deletes a user with their tokens and logins.
+    pub async fn delete_user(&self, caller: &Caller, name: &str) -> Result<()> {
+        if name == ADMIN {
+            return Err(admin_stays());
+        }
+        let mut change = self.change(caller).await?;
+        let id = user_id(&mut change.tx, name).await?;
+        change.touched.insert(id);
+        change.tx.execute("DELETE FROM principals WHERE id = $1", params![id]).await?;
+        change.audit(Event::USER_DELETED, name, json!({ "id": id })).await?;
+        change.commit().await
+    }
+
+    pub async fn users(&self) -> Result<Vec<UserInfo>> {
+        let mut tx = self.db.read().await?;
+        let memberships = "SELECT principal_id, name FROM memberships JOIN groups ON id = group_id";
+        let mut groups = by_principal(&mut tx, memberships, params![], |row| row.get("name")).await?;
+        let user = |row: &Row| user_info(row, groups.remove(&row.get("id")?).unwrap_or_default());
+        let mut users = tx.all("SELECT * FROM principals JOIN users USING (id)", params![], user).await?;
+        users.sort_unstable_by(|one, other| one.name.cmp(&other.name));
+        Ok(users)
+    }
+
+    pub async fn user(&self, name: &str) -> Result<UserInfo> {
+        let mut tx = self.db.read().await?;
+        let id = user_id(&mut tx, name).await?;
+        read_user(&mut tx, id).await
+    }
+
+    async fn hash_if_given(&self, password: Option<&Secret>) -> Result<Option<String>> {
+        let Some(password) = password else { return Ok(None) };
+        self.hasher.hash(password).await.map(Some)
+    }
+}
+
+fn admin_stays() -> Error {
+    Error::invalid("the user admin stays an enabled admin, because the owner of the data folder acts as it")
+}
+
+pub(crate) async fn read_user(tx: &mut Tx, id: PrincipalId) -> Result<UserInfo> {
+    let groups = "SELECT name FROM memberships JOIN groups ON id = group_id WHERE principal_id = $1";
+    let groups = tx.all(groups, params![id], |row| row.get("name")).await?;
+    let select = "SELECT * FROM principals JOIN users USING (id) WHERE id = $1";
+    let user = tx.one(select, params![id], |row| user_info(row, groups)).await?;
+    user.ok_or_else(|| Error::not_found("user", &id.to_string()))
+}
+
+fn user_info(row: &Row, mut groups: Vec<String>) -> Result<UserInfo> {
+    groups.sort_unstable();
+    Ok(UserInfo {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        email: row.get("email")?,
+        groups,
+        disabled: row.get("disabled")?,
+        has_password: row.get::<Option<String>>("password_hash")?.is_some(),
+    })
+}
+
+impl Change<'_> {
+    pub(crate) async fn add_user(
+        &mut self,
+        user: &NewUser,
+        password_hash: Option<String>,
+    ) -> Result<PrincipalId> {
+        names::check_label("a user's name", &user.name)?;
+        let id = PrincipalId::random();
+        let insert = "INSERT INTO principals VALUES ($1, $2, false) ON CONFLICT DO NOTHING";
+        if self.tx.execute(insert, params![id, user.name]).await? == 0 {
+            return Err(Error::exists("user", &user.name));
+        }
+        self.touched.insert(id);
+        self.tx.execute("INSERT INTO users VALUES ($1, NULL, $2)", params![id, password_hash]).await?;
+        if let Some(email) = &user.email {
+            self.set_email(id, email).await?;
+        }
+        self.audit(Event::USER_CREATED, &user.name, json!({ "id": id, "email": user.email })).await?;
+        self.set_groups(id, &user.name, &user.groups, &[]).await?;
+        Ok(id)
+    }
+
+    async fn set_email(&mut self, id: PrincipalId, email: &str) -> Result<()> {
+        let email = Some(email.to_lowercase()).filter(|email| !email.is_empty());
+        if let Some(email) = &email {
+            names::check_label("an email address", email)?;
+            if !email.contains('@') {
+                return Err(Error::invalid("an email address needs an @"));
+            }
+            let taken = "SELECT id FROM users WHERE email = $1 AND id <> $2";
+            if self.tx.one(taken, params![email, id], |_| Ok(())).await?.is_some() {
+                return Err(Error::exists("email address", email));
+            }
+        }
+        self.tx.execute("UPDATE users SET email = $2 WHERE id = $1", params![id, email]).await.map(drop)
+    }
+
+    /// Sets a password and ends the logins made with the old one.
+    pub(crate) async fn set_password(&mut self, id: PrincipalId, name: &str, hash: &str) -> Result<()> {
+        self.touched.insert(id);
+        self.tx.execute("UPDATE users SET password_hash = $2 WHERE id = $1", params![id, hash]).await?;
+        self.tx.execute("DELETE FROM logins WHERE principal_id = $1", params![id]).await?;
+        self.audit(Event::USER_PASSWORD_CHANGED, name, json!({})).await
+    }
+
+    async fn set_groups(
+        &mut self,
+        id: PrincipalId,
+        name: &str,
+        add: &[String],
+        remove: &[String],
+    ) -> Result<()> {
+        let join = "INSERT INTO memberships VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        let leave = "DELETE FROM memberships WHERE principal_id = $1 AND group_id = $2";
+        let mut changed = 0;
+        for (statement, groups) in [(join, add), (leave, remove)] {
+            for group in groups {
+                let group = group_id(&mut self.tx, group).await?;
+                changed += self.tx.execute(statement, params![id, group]).await?;
+            }
+        }
+        if changed == 0 {
+            return Ok(());
+        }
+        self.audit(Event::USER_GROUPS_CHANGED, name, json!({ "added": add, "removed": remove })).await
+    }
+
+    async fn commit_with_user(mut self, id: PrincipalId) -> Result<UserInfo> {
+        let user = read_user(&mut self.tx, id).await?;
+        self.commit().await.map(|()| user)
+    }
+}

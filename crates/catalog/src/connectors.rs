@@ -1,0 +1,132 @@
+//! Adding, changing and deleting connectors. Each write commits, and then updates the registry.
+
+use mesh_access::audit::{self, Event};
+use mesh_store::{Tx, params};
+use mesh_wire::{
+    Caller, Error, ErrorKind, Result,
+    api::{ConnectorEdit, ConnectorInfo, NewConnector, ToolFilter, Transport},
+    names,
+};
+use serde_json::json;
+
+use crate::{
+    Catalog, edit, grants,
+    rows::{self, ConnectorRow},
+};
+
+const MAX_CONNECTORS: i64 = 20_000;
+
+impl Catalog {
+    /// Adds a connector and tries it. One that cannot be reached is kept, and its report says why.
+    pub async fn add_connector(&self, caller: &Caller, new: NewConnector) -> Result<ConnectorInfo> {
+        names::check_connector_name(&new.name)?;
+        check_may_set(caller, &new.transport)?;
+        let connector = self.factory.build(&new.transport)?;
+        let mut row = ConnectorRow::new(new.name, new.transport);
+        edit::apply_options(&mut row, new.options)?;
+
+        let writing = self.writing.lock().await;
+        let mut tx = self.store.db.write().await?;
+        self.check_is_new(&mut tx, &row, new.refuse_duplicate).await?;
+        row.save(&mut tx, &self.store.vault).await?;
+        let detail = json!({ "id": row.id, "transport": edit::transport_name(&row.transport) });
+        audit::record(&mut tx, caller.into(), Event::CONNECTOR_CREATED, &row.name, detail).await?;
+        for group in &new.grant_groups {
+            grants::set(&mut tx, caller, &mut row, group, Some(ToolFilter::default())).await?;
+        }
+        tx.commit().await?;
+        if row.enabled {
+            self.registry.register(row.for_registry(), connector, None);
+        }
+        drop(writing);
+        self.probe(caller, row).await
+    }
+
+    pub async fn edit_connector(
+        &self,
+        caller: &Caller,
+        name: &str,
+        change: ConnectorEdit,
+    ) -> Result<ConnectorInfo> {
+        let writing = self.writing.lock().await;
+        let mut tx = self.store.db.write().await?;
+        let mut row = rows::get(&mut tx, &self.store.vault, name).await?;
+        let (options, was_enabled) = (json!(change.options), row.enabled);
+        let retargeted = edit::apply(&mut row, change)?;
+        if retargeted {
+            check_may_set(caller, &row.transport)?;
+        }
+        let connector = self.factory.build(&row.transport)?;
+        row.save(&mut tx, &self.store.vault).await?;
+        let detail = json!({ "options": options, "transportChanged": retargeted });
+        audit::record(&mut tx, caller.into(), Event::CONNECTOR_UPDATED, name, detail).await?;
+        let remembered = rows::listing(&mut tx, row.id).await?;
+        tx.commit().await?;
+
+        if !row.enabled {
+            self.registry.remove(row.id);
+        } else if was_enabled && !retargeted {
+            self.registry.update(row.for_registry());
+        } else {
+            self.registry.register(row.for_registry(), connector, remembered);
+            drop(writing);
+            return self.probe(caller, row).await;
+        }
+        Ok(self.report(caller, row))
+    }
+
+    /// Deletes a connector with its grants.
+    pub async fn delete_connector(&self, caller: &Caller, name: &str) -> Result<()> {
+        let _writing = self.writing.lock().await;
+        let mut tx = self.store.db.write().await?;
+        let id = rows::get(&mut tx, &self.store.vault, name).await?.id;
+        tx.execute("DELETE FROM connectors WHERE id = $1", params![id]).await?;
+        audit::record(&mut tx, caller.into(), Event::CONNECTOR_DELETED, name, json!({ "id": id })).await?;
+        tx.commit().await?;
+        self.registry.remove(id);
+        Ok(())
+    }
+
+    /// Tries a connector now, whatever its backoff.
+    pub async fn test_connector(&self, caller: &Caller, name: &str) -> Result<ConnectorInfo> {
+        let row = rows::get(&mut self.store.db.read().await?, &self.store.vault, name).await?;
+        self.probe(caller, row).await
+    }
+
+    async fn probe(&self, caller: &Caller, row: ConnectorRow) -> Result<ConnectorInfo> {
+        self.registry.probe(row.id).await;
+        // Once the admin has seen a name as this connector's, a crash must not free it for another.
+        self.journal.flush().await;
+        Ok(self.report(caller, row))
+    }
+
+    async fn check_is_new(&self, tx: &mut Tx, row: &ConnectorRow, refuse_duplicate: bool) -> Result<()> {
+        if refuse_duplicate {
+            let others = rows::all(tx, &self.store.vault).await?;
+            if let Some(twin) =
+                others.iter().find(|other| edit::same_server(&other.transport, &row.transport))
+            {
+                let message = format!("the connector {} already reaches this server", twin.name);
+                return Err(Error::new(ErrorKind::Conflict, "duplicate_connector", message));
+            }
+        }
+        if rows::find(tx, &self.store.vault, &row.name).await?.is_some() {
+            return Err(Error::exists("connector", &row.name));
+        }
+        if rows::count(tx).await? >= MAX_CONNECTORS {
+            return Err(Error::invalid(format_args!("there are already {MAX_CONNECTORS} connectors")));
+        }
+        Ok(())
+    }
+}
+
+/// A command runs on Core's machine, which is more than being an admin of Mesh should give.
+fn check_may_set(caller: &Caller, transport: &Transport) -> Result<()> {
+    if matches!(transport, Transport::Stdio(_)) && !caller.is_owner() {
+        return Err(Error::forbidden(
+            "a stdio command can be set only with access to Core's data folder: run this on Core's machine, as \
+             its user, with MESH_URL and MESH_TOKEN unset",
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! The record of connectors, their grants and their calls, and the registry that is kept in step with it.
+
+mod call_log;
+mod connectors;
+mod edit;
+mod grants;
+mod journal;
+mod report;
+mod rows;
+mod why;
+
+use std::sync::Arc;
+
+use mesh_access::Access;
+use mesh_store::Store;
+use mesh_tools::{ConnectorFactory, Registry};
+use mesh_wire::{Result, Time};
+use tokio::sync::Mutex;
+
+use crate::journal::Journal;
+
+pub struct Catalog {
+    store: Store,
+    access: Arc<Access>,
+    registry: Arc<Registry>,
+    factory: Box<dyn ConnectorFactory>,
+    journal: Arc<Journal>,
+    /// Held from a write's first read until the registry agrees with it, so that both see one order.
+    writing: Mutex<()>,
+}
+
+impl Catalog {
+    /// Registers every enabled connector. None is waited for.
+    pub async fn open(store: Store, access: Arc<Access>, factory: Box<dyn ConnectorFactory>) -> Result<Self> {
+        let journal = Journal::start(store.clone());
+        let registry = Registry::new(journal.clone(), access.settings().clone());
+        let mut tx = store.db.read().await?;
+        let mut listings = rows::listings(&mut tx).await?;
+        for row in rows::all(&mut tx, &store.vault).await?.into_iter().filter(|row| row.enabled) {
+            registry.register(row.for_registry(), factory.build(&row.transport)?, listings.remove(&row.id));
+        }
+        Ok(Self { store, access, registry, factory, journal, writing: Mutex::default() })
+    }
+
+    pub fn registry(&self) -> &Arc<Registry> {
+        &self.registry
+    }
+
+    /// Removes the calls that the log no longer keeps.
+    pub async fn sweep(&self) -> Result<()> {
+        let settings = self.access.settings().load_full();
+        let bounds = call_log::bounds(Time::now() - settings.call_log_retention, settings.call_log_records);
+        self.store.db.trim(bounds).await
+    }
+
+    /// Ends every connector's session and writes out the log.
+    pub async fn close(&self) {
+        self.registry.close().await;
+        self.journal.close().await;
+    }
+}

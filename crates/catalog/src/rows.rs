@@ -1,0 +1,147 @@
+//! Connector rows as they are stored.
+
+use std::{collections::HashMap, time::Duration};
+
+use mesh_store::{JsonText, Row, Tx, Vault, params};
+use mesh_tools::Grant;
+use mesh_wire::{ConnectorId, Error, Json, Result, api::Transport};
+
+pub(crate) struct ConnectorRow {
+    pub(crate) id: ConnectorId,
+    pub(crate) position: i64,
+    pub(crate) name: String,
+    pub(crate) transport: Transport,
+    pub(crate) prefix: String,
+    pub(crate) timeout_seconds: u32,
+    pub(crate) max_concurrent_calls: u32,
+    pub(crate) log_arguments: bool,
+    pub(crate) enabled: bool,
+    /// With each group's name, by which they are sorted.
+    pub(crate) grants: Vec<(String, Grant)>,
+}
+
+impl ConnectorRow {
+    pub(crate) fn new(name: String, transport: Transport) -> Self {
+        Self {
+            id: ConnectorId::random(),
+            position: 0,
+            name,
+            transport,
+            prefix: String::new(),
+            timeout_seconds: 30,
+            max_concurrent_calls: 64,
+            log_arguments: false,
+            enabled: true,
+            grants: Vec::new(),
+        }
+    }
+
+    pub(crate) fn for_registry(&self) -> mesh_tools::Row {
+        mesh_tools::Row {
+            id: self.id,
+            position: self.position,
+            name: self.name.as_str().into(),
+            prefix: self.prefix.clone(),
+            timeout: Duration::from_secs(self.timeout_seconds.into()),
+            max_concurrent_calls: self.max_concurrent_calls as usize,
+            log_arguments: self.log_arguments,
+            grants: self.grants.iter().map(|(_, grant)| grant.clone()).collect(),
+        }
+    }
+
+    /// Inserts the row or updates it. Its grants are saved apart.
+    pub(crate) async fn save(&mut self, tx: &mut Tx, vault: &Vault) -> Result<()> {
+        let upsert = "INSERT INTO connectors
+            (id, name, sealed_transport, prefix, timeout_seconds, max_concurrent_calls, log_arguments, enabled)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+            ON CONFLICT (id) DO UPDATE SET sealed_transport = $3, prefix = $4, timeout_seconds = $5,
+                max_concurrent_calls = $6, log_arguments = $7, enabled = $8
+            RETURNING position";
+        let sealed = vault.seal(&place(self.id), &self.transport);
+        let Self { id, name, prefix, timeout_seconds, max_concurrent_calls, log_arguments, enabled, .. } =
+            &*self;
+        let params =
+            params![id, name, sealed, prefix, timeout_seconds, max_concurrent_calls, log_arguments, enabled];
+        self.position = tx.one(upsert, params, |row| row.get("position")).await?.unwrap_or_default();
+        Ok(())
+    }
+
+    fn read(row: &Row, vault: &Vault, mut grants: Vec<(String, Grant)>) -> Result<Self> {
+        let id = row.get("id")?;
+        grants.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        Ok(Self {
+            id,
+            position: row.get("position")?,
+            name: row.get("name")?,
+            transport: vault.open(&place(id), row.get("sealed_transport")?)?,
+            prefix: row.get("prefix")?,
+            timeout_seconds: row.get("timeout_seconds")?,
+            max_concurrent_calls: row.get("max_concurrent_calls")?,
+            log_arguments: row.get("log_arguments")?,
+            enabled: row.get("enabled")?,
+            grants,
+        })
+    }
+}
+
+fn place(id: ConnectorId) -> String {
+    format!("connectors/{id}")
+}
+
+fn read_grant(row: &Row) -> Result<(String, Grant)> {
+    let JsonText(tools) = row.get("tools")?;
+    Ok((row.get("name")?, Grant { group: row.get("group_id")?, tools }))
+}
+
+/// In registration order.
+pub(crate) async fn all(tx: &mut Tx, vault: &Vault) -> Result<Vec<ConnectorRow>> {
+    let mut grants = HashMap::<ConnectorId, Vec<_>>::new();
+    let select = "SELECT * FROM connector_grants JOIN groups ON id = group_id";
+    for (id, grant) in
+        tx.all(select, params![], |row| Ok((row.get("connector_id")?, read_grant(row)?))).await?
+    {
+        grants.entry(id).or_default().push(grant);
+    }
+    let read = |row: &Row| ConnectorRow::read(row, vault, grants.remove(&row.get("id")?).unwrap_or_default());
+    tx.all("SELECT * FROM connectors ORDER BY position", params![], read).await
+}
+
+pub(crate) async fn find(tx: &mut Tx, vault: &Vault, name: &str) -> Result<Option<ConnectorRow>> {
+    let select = "SELECT * FROM connector_grants JOIN groups ON id = group_id
+                  WHERE connector_id = (SELECT id FROM connectors WHERE name = $1)";
+    let grants = tx.all(select, params![name], read_grant).await?;
+    tx.one("SELECT * FROM connectors WHERE name = $1", params![name], |row| {
+        ConnectorRow::read(row, vault, grants)
+    })
+    .await
+}
+
+pub(crate) async fn get(tx: &mut Tx, vault: &Vault, name: &str) -> Result<ConnectorRow> {
+    find(tx, vault, name).await?.ok_or_else(|| Error::not_found("connector", name))
+}
+
+pub(crate) async fn count(tx: &mut Tx) -> Result<i64> {
+    Ok(tx
+        .one("SELECT count(*) AS rows FROM connectors", params![], |row| row.get("rows"))
+        .await?
+        .unwrap_or(0))
+}
+
+pub(crate) async fn listings(tx: &mut Tx) -> Result<HashMap<ConnectorId, Json>> {
+    let read = |row: &Row| Ok((row.get("connector_id")?, row.get("tools")?));
+    Ok(tx.all("SELECT * FROM connector_listings", params![], read).await?.into_iter().collect())
+}
+
+pub(crate) async fn listing(tx: &mut Tx, id: ConnectorId) -> Result<Option<Json>> {
+    tx.one("SELECT tools FROM connector_listings WHERE connector_id = $1", params![id], |row| {
+        row.get("tools")
+    })
+    .await
+}
+
+/// Does nothing if the connector has been deleted meanwhile.
+pub(crate) async fn save_listing(tx: &mut Tx, id: ConnectorId, tools: &Json) -> Result<()> {
+    let upsert = "INSERT INTO connector_listings SELECT id, $2 FROM connectors WHERE id = $1
+                  ON CONFLICT (connector_id) DO UPDATE SET tools = $2";
+    tx.execute(upsert, params![id, tools]).await.map(drop)
+}

@@ -1,0 +1,120 @@
+//! Why a user can or cannot call a tool, and what would change that.
+
+use mesh_tools::{Health, Ruling, Status, ruling};
+use mesh_wire::{
+    Error, Result,
+    api::{Finding, UserInfo, Verdict},
+    names::{self, shell_word},
+    scope,
+};
+
+use crate::{
+    Catalog,
+    rows::{self, ConnectorRow},
+};
+
+impl Catalog {
+    pub async fn why(&self, user: &str, address: &str) -> Result<Verdict> {
+        let (connector, tool) = names::split_address(address).ok_or_else(|| {
+            Error::invalid(format_args!("{address:?} is not an address; write CONNECTOR.TOOL"))
+        })?;
+        let user = self.access.user(user).await?;
+        let mut findings = Vec::new();
+        if user.disabled {
+            findings.push(obstacle(
+                format!("{} is disabled", user.name),
+                format!("mesh user enable {}", shell_word(&user.name)),
+            ));
+        }
+        match rows::find(&mut self.store.db.read().await?, &self.store.vault, connector).await? {
+            None => findings
+                .push(obstacle(format!("there is no connector {connector}"), "mesh connector list".into())),
+            Some(row) => {
+                findings.extend(about_grants(&row, &user, tool));
+                findings.extend(match self.registry.status(row.id) {
+                    Some((status, _)) => about_tool(&status, tool),
+                    None => vec![obstacle(
+                        format!("{connector} is disabled"),
+                        format!("mesh connector enable {connector}"),
+                    )],
+                });
+            }
+        }
+        Ok(Verdict { allowed: findings.iter().all(|finding| finding.fix.is_none()), findings })
+    }
+}
+
+fn obstacle(fact: String, fix: String) -> Finding {
+    Finding { fact, fix: Some(fix) }
+}
+
+fn about_grants(row: &ConnectorRow, user: &UserInfo, tool: &str) -> Vec<Finding> {
+    let (connector, name) = (&row.name, &user.name);
+    let gives = |tools| ruling(tools, tool) == Ruling::Gives;
+    let (own, others): (Vec<_>, Vec<_>) =
+        row.grants.iter().partition(|(group, _)| user.groups.contains(group));
+    if let Some((group, _)) = own.iter().find(|(_, grant)| gives(&grant.tools)) {
+        return vec![Finding {
+            fact: format!("{name} is in the group {group}, which is granted {connector}.{tool}"),
+            fix: None,
+        }];
+    }
+
+    let grant_to = |group: &str| format!("mesh connector grant {connector} --group {}", shell_word(group));
+    if own.is_empty() {
+        let joinable = others.iter().find(|(_, grant)| gives(&grant.tools));
+        let join = joinable.map(|(group, _)| {
+            format!("mesh user edit {} --add-group {}", shell_word(name), shell_word(group))
+        });
+        let fixes: Vec<_> =
+            join.into_iter().chain(user.groups.first().map(|group| grant_to(group))).collect();
+        let fix = match &*fixes {
+            [] => {
+                format!("mesh user edit {} --add-group GROUP, then {}", shell_word(name), grant_to("GROUP"))
+            }
+            fixes => fixes.join(", or "),
+        };
+        return vec![obstacle(format!("{connector} is granted to none of {name}'s groups"), fix)];
+    }
+
+    let withheld = |(group, grant): &(String, mesh_tools::Grant)| {
+        let (mut allow, mut deny) = (grant.tools.allow.clone(), grant.tools.deny.clone());
+        let fact = match ruling(&grant.tools, tool) {
+            Ruling::DeniedBy(pattern) => format!("the grant to {group} denies {pattern:?}"),
+            _ => format!("the grant to {group} allows only other tools"),
+        };
+        deny.retain(|pattern| !mesh_tools::matches_pattern(pattern, tool));
+        allow.iter_mut().for_each(|allow| allow.push(tool.to_owned()));
+        let allow = allow.iter().flatten().map(|pattern| format!(" --allow {}", shell_word(pattern)));
+        let flags: String =
+            allow.chain(deny.iter().map(|pattern| format!(" --deny {}", shell_word(pattern)))).collect();
+        obstacle(fact, grant_to(group) + &flags)
+    };
+    own.into_iter().map(withheld).collect()
+}
+
+fn about_tool(Status { row, health, listing }: &Status, tool: &str) -> Vec<Finding> {
+    let connector = &row.name;
+    let mut findings = Vec::new();
+    if let Health::Offline(failure) = health {
+        findings.push(obstacle(
+            format!("{connector} is offline: {failure}"),
+            format!("mend that, then mesh connector test {connector}"),
+        ));
+    }
+    if scope::is_operator_tool(tool) {
+        let fact = format!("names that start with {} are withheld from every caller", scope::OPERATOR_PREFIX);
+        findings.push(obstacle(fact, "rename the tool in its server".into()));
+    } else if listing.tool(tool).is_some() {
+        findings.push(Finding { fact: format!("{connector} lists {tool}"), fix: None });
+    } else if findings.is_empty() {
+        let fact = if *health == Health::Connecting {
+            "is still starting, and has not listed"
+        } else {
+            "does not list"
+        };
+        findings
+            .push(obstacle(format!("{connector} {fact} {tool}"), format!("mesh connector show {connector}")));
+    }
+    findings
+}

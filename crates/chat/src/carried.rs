@@ -1,0 +1,98 @@
+//! Carries Core's tool rounds across a hand-back.
+//!
+//! When the model calls one of the client's tools, the client gets only that call, and returns with a
+//! conversation that lacks what Core's tools did before it. The model would call them again, side effects
+//! and all. So those messages are kept for a while, and put back where they belong.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    time::{Duration, Instant},
+};
+
+use mesh_wire::{Digest, Json, PrincipalId};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+const LIFE: Duration = Duration::from_secs(3600);
+const MAX_BYTES: usize = 64 * 1024 * 1024;
+/// What an entry costs beside its messages.
+const OVERHEAD: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Carried(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    rounds: HashMap<Digest, Vec<Json>>,
+    /// Oldest first, with each entry's size.
+    order: VecDeque<(Instant, Digest, usize)>,
+    bytes: usize,
+}
+
+impl Carried {
+    /// `before` is the client's last message, and `ids` those of the calls that it is handed.
+    pub(crate) fn keep<'a>(
+        &self,
+        principal: PrincipalId,
+        before: &Json,
+        ids: impl Iterator<Item = &'a str>,
+        messages: &[Json],
+    ) {
+        let (key, size) =
+            (key(principal, before, ids), OVERHEAD + messages.iter().map(Json::size).sum::<usize>());
+        let mut state = self.0.lock();
+        state.rounds.insert(key, messages.to_vec());
+        state.order.push_back((Instant::now(), key, size));
+        state.bytes += size;
+        state.forget_old();
+    }
+
+    /// Replaces each assistant message that was handed back with the rounds that led to it.
+    pub(crate) fn restore(&self, principal: PrincipalId, messages: Vec<Json>) -> Vec<Json> {
+        if self.0.lock().forget_old().rounds.is_empty() {
+            return messages;
+        }
+        let rounds_behind = |at: usize| {
+            let message = Some(&messages[at]).filter(|message| message.text().contains("tool_calls"))?;
+            let calls: Vec<Value> = message.members().ok()?.get("tool_calls")?.decode().ok()?;
+            let key = key(
+                principal,
+                &messages[at.checked_sub(1)?],
+                calls.iter().filter_map(|call| call["id"].as_str()),
+            );
+            self.0.lock().rounds.get(&key).cloned()
+        };
+        let (mut restored, mut added) = (Vec::with_capacity(messages.len()), 0);
+        for (at, message) in messages.iter().enumerate() {
+            // A conversation could repeat one hand-back to have it multiplied.
+            match rounds_behind(at).filter(|_| added < MAX_BYTES) {
+                Some(rounds) => {
+                    added += rounds.iter().map(Json::size).sum::<usize>();
+                    restored.extend(rounds);
+                }
+                None => restored.push(message.clone()),
+            }
+        }
+        restored
+    }
+}
+
+impl State {
+    fn forget_old(&mut self) -> &Self {
+        while let Some((_, key, size)) =
+            self.order.pop_front_if(|(kept, ..)| self.bytes > MAX_BYTES || kept.elapsed() > LIFE)
+        {
+            self.rounds.remove(&key);
+            self.bytes -= size;
+        }
+        self
+    }
+}
+
+/// Some providers number calls `call_0` in every conversation, so the message before them counts too.
+fn key<'a>(principal: PrincipalId, before: &Json, ids: impl Iterator<Item = &'a str>) -> Digest {
+    let content = before.members().ok().and_then(|message| message.get("content")?.decode::<Value>().ok());
+    let mut ids: Vec<_> = ids.collect();
+    ids.sort_unstable();
+    Digest::of(Json::of(&(principal, content, ids)).text())
+}

@@ -1,0 +1,213 @@
+//! The models that an admin added, and which of them a request means.
+
+mod rows;
+
+use std::{collections::HashMap, sync::Arc};
+
+use arc_swap::ArcSwap;
+use mesh_access::audit::{self, Event};
+use mesh_http::Endpoint;
+use mesh_store::{Store, Tx, params};
+use mesh_wire::{
+    Caller, Error, ErrorKind, Json, Result,
+    api::{ModelEdit, ModelInfo, ModelOptions, NewModel},
+    names,
+    scope::ChatMode,
+};
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use self::rows::{ModelRow, Provider};
+use crate::provider::Model;
+
+const MAX_MODELS: usize = 1000;
+
+pub struct Models {
+    store: Store,
+    loaded: ArcSwap<Loaded>,
+    /// Held from a write's first read until memory agrees with it.
+    writing: Mutex<()>,
+}
+
+struct Loaded {
+    /// The default first.
+    rows: Vec<ModelRow>,
+    by_name: HashMap<String, Arc<Model>>,
+}
+
+impl Models {
+    pub async fn open(store: Store) -> Result<Self> {
+        let loaded = load(&mut store.db.read().await?, &store).await?;
+        Ok(Self { store, loaded: ArcSwap::from_pointee(loaded), writing: Mutex::default() })
+    }
+
+    /// By name if the request gives one, else by chat mode, else the default.
+    pub(crate) fn choose(&self, name: Option<&str>, mode: Option<ChatMode>) -> Result<Arc<Model>> {
+        let Loaded { rows, by_name } = &**self.loaded.load();
+        let Some(default) = rows.first() else {
+            return Err(Error::new(
+                ErrorKind::Unavailable,
+                "no_model",
+                "no model is set up; an admin adds one with `mesh model add`",
+            ));
+        };
+        let for_mode =
+            || rows.iter().find(|row| mode.is_some_and(|mode| row.modes.contains(&mode))).unwrap_or(default);
+        let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| &for_mode().name);
+        by_name.get(name).cloned().ok_or_else(|| {
+            let message = format!(
+                "there is no model {:?}; /v1/models lists them",
+                &name[..name.floor_char_boundary(200)]
+            );
+            Error::new(ErrorKind::NotFound, "model_not_found", message)
+        })
+    }
+
+    pub fn list(&self) -> Vec<ModelInfo> {
+        let info = |(at, row): (usize, &ModelRow)| ModelInfo {
+            name: row.name.clone(),
+            url: names::shown_url(&row.provider.url),
+            upstream_model: row.upstream_model.clone(),
+            has_key: row.provider.key.is_some(),
+            modes: row.modes.clone(),
+            is_default: at == 0,
+        };
+        self.loaded.load().rows.iter().enumerate().map(info).collect()
+    }
+
+    /// The body of `/v1/models`.
+    pub fn list_for_clients(&self) -> Json {
+        let entry =
+            |row: &ModelRow| json!({ "id": row.name, "object": "model", "created": 0, "owned_by": "mesh" });
+        Json::of(
+            &json!({ "object": "list", "data": self.loaded.load().rows.iter().map(entry).collect::<Vec<_>>() }),
+        )
+    }
+
+    pub async fn add(&self, caller: &Caller, NewModel { name, url, options }: NewModel) -> Result<ModelInfo> {
+        names::check_label("a model's name", &name)?;
+        let _writing = self.writing.lock().await;
+        let loaded = self.loaded.load_full();
+        if loaded.by_name.contains_key(&name) {
+            return Err(Error::exists("model", &name));
+        }
+        if loaded.rows.len() >= MAX_MODELS {
+            return Err(Error::invalid(format_args!("there are already {MAX_MODELS} models")));
+        }
+        check_url(&url, &options)?;
+        let rank = loaded.rows.last().map_or(0, |last| last.rank + 1);
+        let row = ModelRow {
+            upstream_model: name.clone(),
+            name,
+            rank,
+            provider: Provider { url, key: None },
+            modes: Vec::new(),
+        };
+        self.save(caller, Event::MODEL_CREATED, row, options).await
+    }
+
+    pub async fn edit(
+        &self,
+        caller: &Caller,
+        name: &str,
+        ModelEdit { url, options }: ModelEdit,
+    ) -> Result<ModelInfo> {
+        let _writing = self.writing.lock().await;
+        let row = self.loaded.load().rows.iter().find(|row| row.name == name).cloned();
+        let mut row = row.ok_or_else(|| Error::not_found("model", name))?;
+        if let Some(url) = url {
+            check_url(&url, &options)?;
+            if url.origin() != row.provider.url.origin()
+                && row.provider.key.is_some()
+                && options.key.is_none()
+            {
+                return Err(Error::invalid(
+                    "a stored key is not sent to another origin: give the key again, or remove it",
+                ));
+            }
+            row.provider.url = url;
+        }
+        self.save(caller, Event::MODEL_UPDATED, row, options).await
+    }
+
+    pub async fn delete(&self, caller: &Caller, name: &str) -> Result<()> {
+        let _writing = self.writing.lock().await;
+        let mut tx = self.store.db.write().await?;
+        if tx.execute("DELETE FROM models WHERE name = $1", params![name]).await? == 0 {
+            return Err(Error::not_found("model", name));
+        }
+        audit::record(&mut tx, caller.into(), Event::MODEL_DELETED, name, json!({})).await?;
+        self.commit(tx).await
+    }
+
+    async fn save(
+        &self,
+        caller: &Caller,
+        event: Event,
+        mut row: ModelRow,
+        options: ModelOptions,
+    ) -> Result<ModelInfo> {
+        let key_changed = options.key.is_some();
+        if let Some(key) = options.key {
+            row.provider.key = Some(key).filter(|key| !key.expose().is_empty());
+        }
+        if let Some(upstream_model) = options.upstream_model {
+            names::check_label("the provider's name for a model", &upstream_model)?;
+            row.upstream_model = upstream_model;
+        }
+        row.modes = options.modes.unwrap_or(row.modes);
+        if options.make_default {
+            row.rank = self.loaded.load().rows.first().map_or(0, |first| first.rank - 1);
+        }
+        let mut tx = self.store.db.write().await?;
+        row.save(&mut tx, &self.store.vault).await?;
+        let origin = row.provider.url.origin().ascii_serialization();
+        let detail = json!({ "origin": origin, "upstreamModel": row.upstream_model, "modes": row.modes, "keyChanged": key_changed });
+        audit::record(&mut tx, caller.into(), event, &row.name, detail).await?;
+        self.commit(tx).await?;
+        self.list()
+            .into_iter()
+            .find(|info| info.name == row.name)
+            .ok_or_else(|| Error::not_found("model", &row.name))
+    }
+
+    async fn commit(&self, mut tx: Tx) -> Result<()> {
+        let loaded = load(&mut tx, &self.store).await?;
+        tx.commit().await?;
+        self.loaded.store(loaded.into());
+        Ok(())
+    }
+}
+
+fn check_url(url: &url::Url, options: &ModelOptions) -> Result<()> {
+    names::check_http_url("a model's URL", url)?;
+    if options.allow_http {
+        return Ok(());
+    }
+    names::check_private_transit("a model's URL", url).map_err(|error| {
+        Error::invalid(format_args!("{error}; on a network that you trust, pass --allow-http"))
+    })
+}
+
+async fn load(tx: &mut Tx, store: &Store) -> Result<Loaded> {
+    let rows = rows::all(tx, &store.vault).await?;
+    let by_name =
+        rows.iter().map(|row| Ok((row.name.clone(), Arc::new(connect(row)?)))).collect::<Result<_>>()?;
+    Ok(Loaded { rows, by_name })
+}
+
+fn connect(ModelRow { name, upstream_model, provider, .. }: &ModelRow) -> Result<Model> {
+    const PATH: &str = "/chat/completions";
+    let mut url = provider.url.clone();
+    url.set_path(&format!("{}{PATH}", provider.url.path().trim_end_matches('/').trim_end_matches(PATH)));
+    let bearer = |key| {
+        mesh_http::bearer(key)
+            .ok_or_else(|| Error::invalid("a key must not hold a line break or control character"))
+    };
+    Ok(Model {
+        name: name.clone(),
+        upstream_name: upstream_model.clone(),
+        endpoint: Endpoint::new(&url).map_err(Error::invalid)?,
+        authorization: provider.key.as_ref().map(bearer).transpose()?,
+    })
+}

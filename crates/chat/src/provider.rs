@@ -1,0 +1,148 @@
+//! Asking a model's provider, within the limits on silence and size.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use mesh_http::{Endpoint, ReadError, ReplyBody, Response, has_content_type, read_body};
+use mesh_wire::{Error, ErrorKind, Json, LiveSettings, Object, Result, relay::error_message, sse};
+
+/// A model, ready to be asked.
+pub(crate) struct Model {
+    pub(crate) name: String,
+    pub(crate) upstream_name: String,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) authorization: Option<HeaderValue>,
+}
+
+pub(crate) enum Answer {
+    Whole(Whole),
+    Stream { headers: HeaderMap, body: ReplyBody },
+}
+
+/// An answer that is no stream, which may be a refusal.
+pub(crate) struct Whole {
+    pub(crate) status: StatusCode,
+    headers: HeaderMap,
+    pub(crate) body: Bytes,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) silence: Duration,
+    pub(crate) bytes: usize,
+}
+
+impl Limits {
+    pub(crate) fn now(settings: &LiveSettings) -> Self {
+        let settings = settings.load();
+        Self { silence: settings.chat_timeout, bytes: settings.body_bytes }
+    }
+}
+
+impl Model {
+    pub(crate) async fn ask(&self, body: Bytes, limits: Limits) -> Result<Answer> {
+        let mut request = self.endpoint.request(Method::POST, body);
+        request.headers_mut().insert(header::CONTENT_TYPE, mesh_http::JSON);
+        if let Some(authorization) = &self.authorization {
+            request.headers_mut().insert(header::AUTHORIZATION, authorization.clone());
+        }
+        let ask = async {
+            let response = self.endpoint.send(request).await.map_err(|error| {
+                tracing::warn!("the provider of the model {}: {error}", self.name);
+                self.fault("provider_unreachable", "cannot be reached")
+            })?;
+            let (http::response::Parts { status, headers, .. }, body) = response.into_parts();
+            if status.is_redirection() {
+                return Err(
+                    self.fault("provider_error", "answered with a redirect, which Mesh does not follow")
+                );
+            }
+            if status == StatusCode::OK && has_content_type(&headers, sse::CONTENT_TYPE) {
+                return Ok(Answer::Stream { headers, body });
+            }
+            let body = read_body(body, limits.bytes).await.map_err(|error| self.unreadable(error))?;
+            Ok(Answer::Whole(Whole { status, headers, body }))
+        };
+        tokio::time::timeout(limits.silence, ask).await.map_err(|_| self.silent(limits))?
+    }
+
+    /// Waits for more of a stream.
+    pub(crate) async fn hear<T>(
+        &self,
+        limits: Limits,
+        read: impl Future<Output = Result<T, ReadError>>,
+    ) -> Result<T> {
+        let heard = tokio::time::timeout(limits.silence, read).await.map_err(|_| self.silent(limits))?;
+        heard.map_err(|error| self.unreadable(error))
+    }
+
+    pub(crate) fn fault(&self, code: &'static str, what: impl std::fmt::Display) -> Error {
+        Error::new(ErrorKind::Upstream, code, format_args!("the provider of the model {} {what}", self.name))
+    }
+
+    pub(crate) fn unreadable(&self, error: ReadError) -> Error {
+        self.fault("provider_error", format_args!("gave an answer that {error}"))
+    }
+
+    fn silent(&self, limits: Limits) -> Error {
+        let what =
+            format!("was silent for {} s (the setting chat.timeout_seconds)", limits.silence.as_secs());
+        Error { kind: ErrorKind::UpstreamTimeout, ..self.fault("provider_timeout", what) }
+    }
+
+    /// A provider's refusal as Mesh's own error, for where it cannot be passed on as it is.
+    pub(crate) fn refusal(&self, refusal: &Whole) -> Error {
+        let error = Object::parse(refusal.body.clone()).ok().and_then(|mut body| body.take("error"));
+        let said = error.as_ref().map(|error| format!(": {}", said(error))).unwrap_or_default();
+        let error = self.fault("provider_error", format_args!("answered HTTP {}{said}", refusal.status));
+        match refusal.status.as_u16() {
+            // A 401 would make the client renew its own token, and the words may quote the provider's key.
+            401 | 403 => self.fault("provider_error", "refuses Core's key"),
+            429 => {
+                let seconds = refusal
+                    .headers
+                    .get(header::RETRY_AFTER)
+                    .and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+                let retry_after = Duration::from_secs(seconds.unwrap_or(0).into());
+                Error { kind: ErrorKind::Throttled { retry_after }, code: "rate_limited", ..error }
+            }
+            400 | 413 | 422 => Error { kind: ErrorKind::Invalid, ..error },
+            _ => error,
+        }
+    }
+}
+
+/// The words of a provider's `error`, which is a string or an object.
+pub(crate) fn said(error: &Json) -> String {
+    let mut said = error.as_str().map_or_else(|| error_message(error), String::from);
+    said.truncate(said.floor_char_boundary(2000));
+    said
+}
+
+impl Whole {
+    /// The provider's answer as it is, or with another body.
+    pub(crate) fn into_response(self) -> Response {
+        let mut response = Response::new(self.body.into());
+        *response.status_mut() = self.status;
+        copy_headers(&self.headers, &mut response);
+        response
+    }
+}
+
+/// Passes on the headers that clients act on. The rest may describe Core's account with the provider.
+pub(crate) fn copy_headers(from: &HeaderMap, to: &mut Response) {
+    for (name, value) in from {
+        let passed = [
+            "content-type",
+            "content-encoding",
+            "retry-after",
+            "retry-after-ms",
+            "x-request-id",
+            "x-should-retry",
+        ];
+        if passed.contains(&name.as_str()) || name.as_str().starts_with("x-ratelimit-") {
+            to.headers_mut().insert(name, value.clone());
+        }
+    }
+}

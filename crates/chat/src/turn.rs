@@ -1,0 +1,287 @@
+//! The model loop, as a state machine with no I/O. It can be stored between any two steps and resumed.
+
+use mesh_wire::{Error, Json, Object, Result, json::Writer};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Turn {
+    /// The request's members other than its messages and tools.
+    parameters: Vec<(String, Json)>,
+    client_tools: Vec<Json>,
+    client_tool_names: Vec<String>,
+    messages: Vec<Json>,
+    /// How many of the messages were there at the start.
+    given: usize,
+    rounds_left: usize,
+    usage: Option<Value>,
+    phase: Phase,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Phase {
+    /// The model is to be asked.
+    Ask,
+    /// Core's tools are to be called. A call with no result yet is an intent.
+    Call {
+        calls: Vec<(ToolCall, Option<String>)>,
+        handed_back: Vec<ToolCall>,
+    },
+    Done(Ending),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Ending {
+    Answered,
+    /// The client's own tools are for it to run.
+    HandedBack(Vec<ToolCall>),
+    /// The model only asked for more of Core's tools, after it had been offered none.
+    OutOfRounds,
+}
+
+/// One whole reply of the model.
+#[derive(Debug, Default)]
+pub(crate) struct ModelReply {
+    /// The assistant's message, less its tool calls.
+    pub(crate) message: Object,
+    pub(crate) calls: Vec<ToolCall>,
+    pub(crate) usage: Option<Json>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ToolCall {
+    pub(crate) id: String,
+    pub(crate) name: String,
+    pub(crate) arguments: String,
+    /// The reply reached its token limit in this call, so its arguments may be incomplete.
+    pub(crate) is_cut: bool,
+    /// What the provider added. Gemini refuses a conversation that lacks its signatures.
+    pub(crate) extra: Vec<(String, Json)>,
+}
+
+impl ToolCall {
+    pub(crate) fn write(&self, call: &mut Writer) {
+        call.string("id", &self.id).string("type", "function").object("function", |function| {
+            function.string("name", &self.name).string("arguments", &self.arguments);
+        });
+        for (key, value) in &self.extra {
+            call.raw(key, value);
+        }
+    }
+
+    pub(crate) fn to_json(&self) -> Json {
+        Json::object(|call| self.write(call))
+    }
+}
+
+impl Turn {
+    /// `request` is a chat completion request without its messages.
+    pub(crate) fn new(mut request: Object, messages: Vec<Json>, rounds: usize) -> Result<Self> {
+        if messages.is_empty() {
+            return Err(Error::invalid("messages must hold at least one message"));
+        }
+        if request.get("n").is_some_and(|choices| choices.as_u64() != Some(1)) {
+            return Err(Error::invalid("n must be 1 where Core runs the model's tools"));
+        }
+        let client_tools = request.take_array("tools")?;
+        Ok(Self {
+            parameters: request.iter().map(|(key, value)| (key.to_owned(), value.clone())).collect(),
+            client_tool_names: client_tools.iter().filter_map(tool_name).collect(),
+            client_tools,
+            given: messages.len(),
+            messages,
+            rounds_left: rounds,
+            usage: None,
+            phase: Phase::Ask,
+        })
+    }
+
+    pub(crate) fn phase(&self) -> &Phase {
+        &self.phase
+    }
+
+    pub(crate) fn client_tool_count(&self) -> usize {
+        self.client_tools.len()
+    }
+
+    pub(crate) fn is_client_tool(&self, name: &str) -> bool {
+        self.client_tool_names.iter().any(|own| own == name)
+    }
+
+    /// The usage of all rounds so far.
+    pub(crate) fn usage(&self) -> Option<Json> {
+        self.usage.as_ref().map(Json::of)
+    }
+
+    /// The messages of the rounds in which Core ran tools, which the client has not seen.
+    pub(crate) fn own_messages(&self) -> &[Json] {
+        &self.messages[self.given..]
+    }
+
+    /// Tells the model something before the conversation. Many chat templates allow only one system message.
+    pub(crate) fn add_to_system_prompt(&mut self, addition: &str) {
+        let first = self.messages[0].members().unwrap_or_default();
+        let is_system = matches!(first.get_str("role").as_deref(), Some("system" | "developer"));
+        if let Some(content) = first.get_str("content").filter(|_| is_system) {
+            let mut first = first.clone();
+            first.set("content", Json::of(&format!("{content}\n\n{addition}")));
+            self.messages[0] = first.to_json();
+        } else {
+            self.messages.insert(0, Json::of(&serde_json::json!({ "role": "system", "content": addition })));
+            self.given += 1;
+        }
+    }
+
+    /// The next request to the model. Once the rounds are used up, Core's tools are left out of it.
+    pub(crate) fn request(&self, server_tools: &[Json]) -> Json {
+        let server_tools = if self.rounds_left > 0 { server_tools } else { &[] };
+        let tools = || self.client_tools.iter().chain(server_tools);
+        let has_tools = tools().next().is_some();
+        let is_kept = |key: &str| match key {
+            // A choice that forces a call is met by the first round. Kept, it would never let the model answer.
+            "tool_choice" => has_tools && self.own_messages().is_empty(),
+            "parallel_tool_calls" => has_tools,
+            _ => true,
+        };
+        Json::sized_object(self.messages.iter().chain(tools()).map(|json| json.size() + 1).sum(), |request| {
+            for (key, value) in self.parameters.iter().filter(|(key, _)| is_kept(key)) {
+                request.raw(key, value);
+            }
+            request.array("messages", &self.messages);
+            if has_tools {
+                request.array("tools", tools());
+            }
+        })
+    }
+
+    /// Takes the model's reply, in the phase `Ask`.
+    pub(crate) fn replied(&mut self, ModelReply { mut message, calls, usage }: ModelReply) {
+        if let Some(usage) = usage.and_then(|usage| usage.decode().ok()) {
+            add_up(self.usage.get_or_insert(Value::Null), usage);
+        }
+        let (handed_back, own): (Vec<_>, Vec<_>) =
+            calls.iter().cloned().partition(|call| self.is_client_tool(&call.name));
+        let runs_tools = !own.is_empty() && self.rounds_left > 0;
+        let is_silent = message.get("content").is_none_or(|content| content.text() == r#""""#);
+        if runs_tools || !handed_back.is_empty() && !self.own_messages().is_empty() {
+            let made: Vec<_> =
+                if runs_tools { &calls } else { &handed_back }.iter().map(ToolCall::to_json).collect();
+            message.set("role", Json::of("assistant"));
+            message.set("tool_calls", Json::array(&made));
+            self.messages.push(message.to_json());
+        }
+        self.phase = if runs_tools {
+            self.rounds_left -= 1;
+            Phase::Call { calls: own.into_iter().map(|call| (call, None)).collect(), handed_back }
+        } else if !handed_back.is_empty() {
+            Phase::Done(Ending::HandedBack(handed_back))
+        } else if is_silent && !own.is_empty() {
+            Phase::Done(Ending::OutOfRounds)
+        } else {
+            Phase::Done(Ending::Answered)
+        };
+    }
+
+    /// Takes the result of one call, in the phase `Call`. The last of them ends the phase.
+    pub(crate) fn answered(&mut self, index: usize, result: String) {
+        let Phase::Call { calls, handed_back } = &mut self.phase else { return };
+        calls[index].1 = Some(result);
+        if calls.iter().any(|(_, result)| result.is_none()) {
+            return;
+        }
+        self.messages.extend(calls.iter().map(|(call, result)| {
+            Json::object(|message| {
+                message.string("role", "tool").string("tool_call_id", &call.id).value("content", result);
+            })
+        }));
+        self.phase = if handed_back.is_empty() {
+            Phase::Ask
+        } else {
+            Phase::Done(Ending::HandedBack(std::mem::take(handed_back)))
+        };
+    }
+}
+
+/// A tool's definition keeps its name under the key that its `type` names.
+fn tool_name(tool: &Json) -> Option<String> {
+    let tool = tool.members().ok()?;
+    let kind = tool.get_str("type").unwrap_or("function".into());
+    tool.get(&kind)?.members().ok()?.get_str("name").map(String::from)
+}
+
+/// Adds every number in `more` to its like in `total`, however deep, so that details are summed too.
+fn add_up(total: &mut Value, more: Value) {
+    match (total, more) {
+        (Value::Object(total), Value::Object(more)) => {
+            more.into_iter().for_each(|(key, value)| add_up(total.entry(key).or_insert(Value::Null), value));
+        }
+        (total, Value::Number(more)) if total.is_number() => {
+            *total = match (total.as_u64(), more.as_u64()) {
+                (Some(one), Some(other)) => one.saturating_add(other).into(),
+                _ => total.as_f64().zip(more.as_f64()).map(|(one, other)| one + other).into(),
+            };
+        }
+        (_, Value::Null) => {}
+        (total, more) => *total = more,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use serde_json::json;
+
+    use super::*;
+
+    const ROUNDS: usize = 3;
+
+    fn turn() -> Turn {
+        let request = json!({ "tool_choice": "required", "tools": [{ "type": "function", "function": { "name": "client" } }] });
+        let messages = vec![Json::of(&json!({ "role": "user", "content": "hello" }))];
+        Turn::new(Json::of(&request).members().unwrap(), messages, ROUNDS).unwrap()
+    }
+
+    fn stored_and_resumed(turn: &Turn) -> Turn {
+        Json::of(turn).decode().unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_replies_end_within_the_rounds_with_every_call_answered(
+            replies in prop::collection::vec(prop::collection::vec("server|server|server|client", 0..3), ROUNDS + 1),
+        ) {
+            let (mut turn, mut asked) = (turn(), 0);
+            let ending = loop {
+                match turn.phase().clone() {
+                    Phase::Done(ending) => break ending,
+                    Phase::Ask => {
+                        let request: Value = turn.request(&[Json::of("server")]).decode().unwrap();
+                        prop_assert_eq!(request["tools"].as_array().unwrap().len(), if asked < ROUNDS { 2 } else { 1 });
+                        prop_assert_eq!(request.get("tool_choice").is_some(), asked == 0);
+                        let call = |(at, name): (usize, &String)| ToolCall { id: format!("{asked}-{at}"), name: name.clone(), ..ToolCall::default() };
+                        let calls = replies[asked].iter().enumerate().map(call).collect();
+                        let usage = Some(Json::of(&json!({ "tokens": 2, "details": { "cached": 1 } })));
+                        turn.replied(ModelReply { message: Object::default(), calls, usage });
+                        asked += 1;
+                    }
+                    Phase::Call { calls, .. } => turn.answered(calls.iter().rposition(|(_, result)| result.is_none()).unwrap(), "done".into()),
+                }
+                turn = stored_and_resumed(&turn);
+            };
+            prop_assert_eq!(turn.usage, Some(json!({ "tokens": 2 * asked, "details": { "cached": asked } })));
+
+            let mut unanswered = Vec::new();
+            for message in turn.messages.iter().map(|message| message.decode::<Value>().unwrap()) {
+                unanswered.retain(|id| *id != message["tool_call_id"]);
+                unanswered.extend(message["tool_calls"].as_array().into_iter().flatten().map(|call| call["id"].clone()));
+            }
+            let handed_back = match ending {
+                Ending::HandedBack(calls) if turn.messages.len() > 1 => calls,
+                _ => Vec::new(),
+            };
+            prop_assert_eq!(unanswered, handed_back.iter().map(|call| json!(call.id)).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The revisions of the protocol that Mesh speaks.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Revision {
+    /// Many stdio servers still answer with it. Its tools are a subset of later ones'.
+    V2024_11,
+    V2025_03,
+    V2025_06,
+    V2025_11,
+}
+
+impl Revision {
+    pub const ALL: [Self; 4] = [Self::V2024_11, Self::V2025_03, Self::V2025_06, Self::V2025_11];
+    pub const LATEST: Self = Self::V2025_11;
+
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        Self::ALL.into_iter().find(|revision| revision.as_str().as_bytes() == text)
+    }
+
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::V2024_11 => "2024-11-05",
+            Self::V2025_03 => "2025-03-26",
+            Self::V2025_06 => "2025-06-18",
+            Self::V2025_11 => "2025-11-25",
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! `mesh login`, `logout`, `status` and `password`
+
+use anyhow::{Context, Result};
+use mesh_wire::api::{CoreStatus, Credentials, PasswordChange, RefreshToken};
+use url::Url;
+
+use crate::{
+    client::Client,
+    output::{Output, note},
+    saved_login::{Renewal, SavedLogin},
+    secrets,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Login {
+    /// Core's URL
+    url: Url,
+    /// Your name or email address, to sign in with a password. Without it, an API token is asked for
+    #[arg(long)]
+    user: Option<String>,
+}
+
+impl Login {
+    pub(crate) async fn run(self) -> Result<()> {
+        let saved = match self.user {
+            Some(email) => {
+                let credentials = Credentials { email, password: secrets::read("Password")? };
+                SavedLogin::of(
+                    self.url.clone(),
+                    Client::at(&self.url)?.post("/auth/login/local", &credentials).await?,
+                )
+            }
+            None => SavedLogin { url: self.url, token: secrets::read("API token")?, renewal: None },
+        };
+        let status: CoreStatus = Client::at(&saved.url)?.with_token(&saved.token)?.get("/api/status").await?;
+        saved.save()?;
+        note(format_args!("Signed in to {} as {}.", saved.url, status.user));
+        Ok(())
+    }
+}
+
+pub(crate) async fn log_out() -> Result<()> {
+    let saved = SavedLogin::read()?.context("there is no saved login")?;
+    SavedLogin::forget()?;
+    if let Some(Renewal { refresh_token, .. }) = saved.renewal {
+        let ended = Client::at(&saved.url)?.post::<()>("/auth/logout", &RefreshToken { refresh_token }).await;
+        ended.context("the login is forgotten here, but Core could not be told")?;
+    }
+    note("Signed out.");
+    Ok(())
+}
+
+pub(crate) async fn status(core: &Client, output: Output) -> Result<()> {
+    let status: CoreStatus = core.get("/api/status").await?;
+    output.show(&status, |status| format!("Mesh {} at {}, as {}", status.version, status.url, status.user))
+}
+
+pub(crate) async fn change_password(core: &Client) -> Result<()> {
+    let current_password = secrets::read("Current password")?;
+    core.post::<()>(
+        "/auth/password",
+        &PasswordChange { current_password, new_password: secrets::read_new_password()? },
+    )
+    .await?;
+    note("The password is changed, and the logins made with the old one have ended.");
+    Ok(())
+}

@@ -1,0 +1,12 @@
+//! One module for each family of commands.
+
+pub(crate) mod access;
+pub(crate) mod connector;
+mod connector_flags;
+pub(crate) mod connector_report;
+pub(crate) mod login;
+pub(crate) mod logs;
+pub(crate) mod model;
+pub(crate) mod serve;
+pub(crate) mod settings;
+pub(crate) mod tools;

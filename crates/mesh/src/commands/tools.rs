@@ -1,0 +1,97 @@
+//! `mesh tools`, `mesh call` and `mesh why`
+
+use std::io::{self, Read};
+
+use anyhow::{Context, Result, bail, ensure};
+use mesh_wire::{
+    Json,
+    api::{Finding, ToolCall, ToolInfo, ToolList, Verdict},
+    names::shell_word,
+};
+
+use crate::{
+    client::{Client, Refused, escaped},
+    output::{Output, brief, note},
+};
+
+pub(crate) async fn list(core: &Client, output: Output) -> Result<()> {
+    let list: ToolList = core.get("/api/tools").await?;
+    for missing in &list.unavailable {
+        note(format_args!("The tools of {} are missing: {}.", missing.connector, missing.reason));
+    }
+    let none = "You have no tools. An admin grants them with: mesh connector grant NAME --group GROUP";
+    output.list(
+        &list.tools,
+        none,
+        ["ADDRESS", "NAME", "DESCRIPTION"],
+        |ToolInfo { address, name, definition }| {
+            let definition = definition.members().unwrap_or_default();
+            [address.clone(), name.clone(), brief(&definition.get_str("description").unwrap_or_default(), 60)]
+        },
+    )
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Call {
+    /// CONNECTOR.TOOL
+    address: String,
+    /// The arguments, as a JSON object; - reads them from stdin
+    #[arg(value_name = "JSON")]
+    arguments: Option<String>,
+}
+
+impl Call {
+    pub(crate) async fn run(self, core: &Client, output: Output) -> Result<()> {
+        let mut text = self.arguments.unwrap_or_else(|| "{}".into()).into_bytes();
+        if text == b"-" {
+            text.clear();
+            io::stdin().read_to_end(&mut text)?;
+        }
+        let arguments = Json::parse(crate::import::decode(&text)?).context("the arguments")?;
+        let call = ToolCall { address: self.address, arguments: Some(arguments) };
+        let result = match core.post::<Json>("/api/tools/call", &call).await {
+            Err(error) if error.downcast_ref().is_some_and(|Refused(body)| body.error == "unknown_tool") => {
+                bail!(
+                    "{error}. `mesh tools` lists yours, and an admin can ask `mesh why USER {}`.",
+                    shell_word(&call.address)
+                )
+            }
+            result => result?,
+        };
+        output.show(&result, result_text)?;
+        ensure!(!result.members()?.get("isError").is_some_and(Json::is_true), "the tool reported an error");
+        Ok(())
+    }
+}
+
+/// A result's texts, with whatever is not text as JSON.
+fn result_text(result: &Json) -> String {
+    let blocks = result.members().and_then(|mut result| result.take_array("content")).unwrap_or_default();
+    let text = |block: &Json| block.members().ok()?.get_str("text").map(String::from);
+    let texts: Vec<_> =
+        blocks.iter().map(|block| text(block).unwrap_or_else(|| block.text().to_owned())).collect();
+    if texts.is_empty() { result.text().to_owned() } else { texts.join("\n") }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Why {
+    user: String,
+    /// CONNECTOR.TOOL
+    address: String,
+}
+
+impl Why {
+    pub(crate) async fn run(self, core: &Client, output: Output) -> Result<()> {
+        let Self { user, address } = self;
+        let verdict: Verdict =
+            core.get(&format!("/api/why?user={}&address={}", escaped(&user), escaped(&address))).await?;
+        output.show(&verdict, |verdict| {
+            let line = |Finding { fact, fix }: &Finding| match fix {
+                Some(fix) => format!("\n  ✗ {fact}\n    Fix: {fix}"),
+                None => format!("\n  ✓ {fact}"),
+            };
+            let can = if verdict.allowed { "can" } else { "cannot" };
+            format!("{user} {can} call {address}.{}", verdict.findings.iter().map(line).collect::<String>())
+        })
+    }
+}

@@ -1,0 +1,148 @@
+//! The `mesh` command. Apart from `serve`, everything here is a client of Core's HTTP API.
+
+mod client;
+mod commands;
+mod import;
+mod output;
+mod saved_login;
+mod secrets;
+
+use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use mesh_store::DataFolder;
+
+use crate::{
+    client::Client,
+    commands::{access, connector, login, logs, model, serve, settings, tools},
+    output::Output,
+};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A team's tools behind one server, for MCP clients and for chat.
+///
+/// Commands find Core through MESH_URL and MESH_TOKEN, else the data folder, else the saved login.
+#[derive(Parser)]
+#[command(name = "mesh", version, max_term_width = 110)]
+struct Cli {
+    /// The data folder [default: the platform's]
+    #[arg(long, global = true, env = "MESH_DATA", value_name = "DIR", help_heading = "Global options")]
+    data: Option<PathBuf>,
+    /// Print JSON, for scripts
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run Core
+    Serve(serve::Serve),
+    #[command(flatten)]
+    Remote(Box<Remote>),
+    /// Sign in to a Core, and use it from now on
+    Login(login::Login),
+    /// End the saved login
+    Logout,
+    #[command(name = mesh_remote::SUPERVISE_COMMAND, hide = true)]
+    Supervise {
+        hidden: PathBuf,
+        cwd: PathBuf,
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+}
+
+/// The commands that need a Core.
+#[derive(Subcommand)]
+enum Remote {
+    /// Add MCP servers, and grant them to groups
+    #[command(subcommand)]
+    Connector(connector::Command),
+    /// Add the models that chats use
+    #[command(subcommand)]
+    Model(model::Command),
+    /// Manage groups
+    #[command(subcommand)]
+    Group(access::GroupCommand),
+    /// Manage users
+    #[command(subcommand)]
+    User(access::UserCommand),
+    /// Manage API tokens
+    #[command(subcommand)]
+    Token(access::TokenCommand),
+    /// Read and change settings
+    #[command(subcommand)]
+    Settings(settings::Command),
+    /// List your tools
+    Tools,
+    /// Call a tool
+    Call(tools::Call),
+    /// Say why a user can or cannot call a tool
+    Why(tools::Why),
+    /// Show the call log
+    Calls(logs::Page),
+    /// Show the audit log
+    Audit(logs::Page),
+    /// Show which Core commands reach, and as whom
+    Status,
+    /// Change your password
+    Password,
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        output::note(format_args!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(Cli { data, json, command }: Cli) -> Result<ExitCode> {
+    let folder = || {
+        let default = || dirs::data_dir().map(|data| data.join("mesh"));
+        data.or_else(default)
+            .map(DataFolder::at)
+            .context("there is no home folder; give --data or set MESH_DATA")
+    };
+    let output = Output { json };
+    match command {
+        Command::Supervise { hidden, cwd, command } => {
+            return Ok(mesh_remote::supervise(&hidden, &cwd, &command));
+        }
+        Command::Serve(serve) => serve.run(folder()?),
+        Command::Login(login) => block_on(login.run()),
+        Command::Logout => block_on(login::log_out()),
+        Command::Remote(command) => {
+            block_on(async { command.run(&Client::find(folder()).await?, output).await })
+        }
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+impl Remote {
+    async fn run(self, core: &Client, output: Output) -> Result<()> {
+        match self {
+            Self::Connector(command) => command.run(core, output).await,
+            Self::Model(command) => command.run(core, output).await,
+            Self::Group(command) => command.run(core, output).await,
+            Self::User(command) => command.run(core, output).await,
+            Self::Token(command) => command.run(core, output).await,
+            Self::Settings(command) => command.run(core, output).await,
+            Self::Tools => tools::list(core, output).await,
+            Self::Call(call) => call.run(core, output).await,
+            Self::Why(why) => why.run(core, output).await,
+            Self::Calls(page) => logs::calls(core, output, page).await,
+            Self::Audit(page) => logs::audit(core, output, page).await,
+            Self::Status => login::status(core, output).await,
+            Self::Password => login::change_password(core).await,
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Turns a row's `auth` and headers into what is sent.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::{HeaderMap, HeaderName, header::AUTHORIZATION};
+use mesh_mcp::{Credentials, is_reserved_header};
+use mesh_wire::{
+    Error, Result,
+    api::{Auth, HttpTarget},
+    relay::Failure,
+};
+
+use crate::oauth::ClientCredentialsFlow;
+
+pub(crate) fn credentials(target: &HttpTarget) -> Result<Option<Arc<dyn Credentials>>> {
+    let mut headers = HeaderMap::new();
+    let mut add = |name: HeaderName, value: Option<http::HeaderValue>| {
+        let value = value.ok_or_else(|| {
+            Error::invalid(format_args!(
+                "the value of the header {name} holds a line break or control character"
+            ))
+        })?;
+        match headers.insert(&name, value) {
+            None => Ok(()),
+            Some(_) => Err(Error::invalid(format_args!("the header {name} is given twice"))),
+        }
+    };
+    for (name, value) in &target.headers {
+        add(own_header(name)?, mesh_http::secret_header(value.expose()))?;
+    }
+    match &target.auth {
+        Auth::None if target.headers.is_empty() => return Ok(None),
+        Auth::None => {}
+        Auth::Bearer { token } => add(AUTHORIZATION, mesh_http::bearer(token))?,
+        // An API key may be a whole Authorization value, for schemes such as Basic.
+        Auth::ApiKey { header, key } if AUTHORIZATION == header.as_str() => {
+            add(AUTHORIZATION, mesh_http::secret_header(key.expose()))?
+        }
+        Auth::ApiKey { header, key } => add(own_header(header)?, mesh_http::secret_header(key.expose()))?,
+        Auth::Oauth2ClientCredentials(client) => {
+            return Ok(Some(Arc::new(ClientCredentialsFlow::new(client, headers)?)));
+        }
+    }
+    Ok(Some(Arc::new(Fixed(Arc::new(headers)))))
+}
+
+fn own_header(name: &str) -> Result<HeaderName> {
+    let header = name.parse().map_err(|_| Error::invalid(format_args!("{name:?} is not a header name")))?;
+    if header == AUTHORIZATION {
+        return Err(Error::invalid(
+            "the header Authorization is set through the connector's auth, not among its headers",
+        ));
+    }
+    if is_reserved_header(&header) {
+        return Err(Error::invalid(format_args!(
+            "the header {name} belongs to Mesh or the transport, and cannot be set"
+        )));
+    }
+    Ok(header)
+}
+
+struct Fixed(Arc<HeaderMap>);
+
+#[async_trait]
+impl Credentials for Fixed {
+    async fn headers(&self) -> Result<Arc<HeaderMap>, Failure> {
+        Ok(self.0.clone())
+    }
+
+    async fn refused(&self, _: &Arc<HeaderMap>) -> bool {
+        false
+    }
+}

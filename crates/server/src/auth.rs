@@ -1,0 +1,77 @@
+//! Who is asking. A handler names the least that it needs by taking [`ToolUser`], [`User`] or [`Admin`].
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use http::{header, request::Parts};
+use mesh_wire::{Caller, Digest, Error, ErrorKind, Result, TokenKind};
+
+use crate::{Core, extract::Refusal, listen::Peer};
+
+/// What a request presented. It can be checked again later, as a long stream must.
+#[derive(Clone, Copy)]
+pub(crate) struct Credential {
+    token: Digest,
+    peer: Option<Peer>,
+}
+
+impl Credential {
+    pub(crate) fn of(request: &Parts) -> Result<Self> {
+        let value = request.headers.get(header::AUTHORIZATION).map(http::HeaderValue::as_bytes);
+        match value.and_then(|value| value.split_at_checked("Bearer ".len())) {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"Bearer ") => {
+                Ok(Self { token: Digest::of(token.trim_ascii()), peer: request.extensions.get().copied() })
+            }
+            _ => Err(unauthenticated("this needs a token, as `Authorization: Bearer TOKEN`")),
+        }
+    }
+
+    pub(crate) fn caller(&self, core: &Core) -> Result<Caller> {
+        let is_owner = self.peer == Some(Peer::LocalSocket) && self.token == core.owner_key;
+        let caller = if is_owner { core.access.owner() } else { core.access.authenticate(&self.token) };
+        caller.ok_or_else(|| unauthenticated("the token is unknown, expired or revoked"))
+    }
+}
+
+fn unauthenticated(message: &str) -> Error {
+    Error::new(ErrorKind::Unauthenticated, "unauthorized", message)
+}
+
+/// Anyone with a token of either kind.
+pub(crate) struct ToolUser(pub(crate) Caller);
+
+/// Anyone with a full token.
+pub(crate) struct User(pub(crate) Caller);
+
+/// A member of `admins` with a full token.
+pub(crate) struct Admin(pub(crate) Caller);
+
+impl FromRequestParts<Arc<Core>> for ToolUser {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(request: &mut Parts, core: &Arc<Core>) -> Result<Self, Refusal> {
+        Ok(Self(Credential::of(request)?.caller(core)?))
+    }
+}
+
+impl FromRequestParts<Arc<Core>> for User {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(request: &mut Parts, core: &Arc<Core>) -> Result<Self, Refusal> {
+        match ToolUser::from_request_parts(request, core).await? {
+            ToolUser(caller) if caller.kind == TokenKind::Full => Ok(Self(caller)),
+            _ => Err(Error::forbidden("this token is limited to tools and chat").into()),
+        }
+    }
+}
+
+impl FromRequestParts<Arc<Core>> for Admin {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(request: &mut Parts, core: &Arc<Core>) -> Result<Self, Refusal> {
+        match User::from_request_parts(request, core).await? {
+            User(caller) if caller.principal.is_admin => Ok(Self(caller)),
+            _ => Err(Error::forbidden("only an admin can do this").into()),
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Core: opens the store, wires the features together, serves them, and drains when told to stop.
+
+mod auth;
+mod extract;
+mod intake;
+mod listen;
+mod origin;
+mod routes;
+mod tls;
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, bail};
+use mesh_access::Access;
+use mesh_catalog::Catalog;
+use mesh_chat::{Chat, Models};
+use mesh_gateway::Gateway;
+use mesh_remote::{Launcher, Remotes};
+use mesh_store::{DataFolder, FolderLock, Location, MasterKey, RunningCore, Store, write_private};
+use mesh_wire::{Digest, Error, Secret};
+pub use tls::TlsFiles;
+use tokio::net::TcpListener;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use url::Url;
+
+use crate::{intake::Intake, listen::LocalSocket};
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
+
+pub struct Config {
+    pub folder: DataFolder,
+    pub listen: SocketAddr,
+    /// SQLite in the data folder unless given.
+    pub database: Option<Location>,
+    /// A file in the data folder unless given.
+    pub master_key: Option<Secret>,
+    pub tls: Option<TlsFiles>,
+    /// Allow plain HTTP off loopback.
+    pub allow_http: bool,
+    /// The `mesh` binary, under which stdio servers run.
+    pub program: PathBuf,
+}
+
+/// What every route works with.
+struct Core {
+    store: Store,
+    access: Arc<Access>,
+    catalog: Catalog,
+    gateway: Gateway,
+    chat: Chat,
+    intake: Intake,
+    /// Where Core listens.
+    local_url: Url,
+    is_loopback_only: bool,
+    owner_key: Digest,
+    /// Connections, and work that outlives its request. A drain waits for all of them.
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Core {
+    /// Where clients reach Core.
+    fn url(&self) -> Url {
+        self.access.settings().load().public_url.clone().unwrap_or_else(|| self.local_url.clone())
+    }
+
+    /// Enforces every retention bound. A pass that fails is logged, and the next one tries again.
+    async fn sweep_until_stopped(self: Arc<Self>) {
+        while self.stopping.run_until_cancelled(tokio::time::sleep(SWEEP_INTERVAL)).await.is_some() {
+            self.gateway.sweep();
+            for error in
+                [self.access.sweep().await, self.catalog.sweep().await].into_iter().filter_map(Result::err)
+            {
+                tracing::error!("cannot remove what has expired: {error}");
+            }
+        }
+    }
+}
+
+/// A Core that is serving.
+pub struct Server {
+    core: Arc<Core>,
+    pub folder: DataFolder,
+    pub is_first_start: bool,
+    _socket: LocalSocket,
+    _lock: FolderLock,
+}
+
+impl Server {
+    pub async fn start(config: Config) -> anyhow::Result<Self> {
+        let is_loopback_only = config.listen.ip().to_canonical().is_loopback();
+        if !is_loopback_only && config.tls.is_none() && !config.allow_http {
+            bail!(
+                "on {} tokens would cross the network in plain HTTP: give --tls-cert and --tls-key, or \
+                 --allow-http if a proxy in front does the TLS",
+                config.listen
+            );
+        }
+        let tls = config.tls.as_ref().map(TlsFiles::acceptor).transpose()?;
+        let shown = config.folder.path().display().to_string();
+        let (folder, lock) =
+            config.folder.claim().with_context(|| format!("cannot use the data folder {shown}"))?;
+        let listener = TcpListener::bind(config.listen)
+            .await
+            .with_context(|| format!("cannot listen on {}", config.listen))?;
+        let local_url = listen::url(listener.local_addr()?, tls.is_some())?;
+        let (socket, socket_listener) =
+            LocalSocket::bind(&folder).context("cannot open the socket for local commands")?;
+
+        let location = config.database.unwrap_or_else(|| Location::Sqlite(folder.database()));
+        let key = config.master_key.map_or_else(|| MasterKey::File(folder.master_key()), MasterKey::Variable);
+        let store = Store::open(&location, key).await?;
+        let access = Arc::new(Access::open(store.db.clone()).await?);
+        let keep_token = |token: &Secret| {
+            write_private(&folder.admin_token(), token.expose().as_bytes()).map_err(Error::internal)
+        };
+        let is_first_start = access.bootstrap(keep_token).await?;
+
+        let settings = access.settings().clone();
+        let launcher = Launcher { program: config.program, data_folder: folder.path().to_owned() };
+        let catalog = Catalog::open(
+            store.clone(),
+            access.clone(),
+            Box::new(Remotes { settings: settings.clone(), launcher }),
+        )
+        .await?;
+        let (tasks, stopping, owner_key) =
+            (TaskTracker::new(), CancellationToken::new(), Secret::random("mesh_owner_"));
+        let core = Arc::new(Core {
+            gateway: Gateway::new(
+                catalog.registry().clone(),
+                settings.clone(),
+                tasks.clone(),
+                stopping.clone(),
+            ),
+            chat: Chat::new(Models::open(store.clone()).await?, catalog.registry().clone(), settings.clone()),
+            intake: Intake::new(settings),
+            local_url: local_url.clone(),
+            owner_key: owner_key.digest(),
+            store,
+            access,
+            catalog,
+            is_loopback_only,
+            tasks,
+            stopping,
+        });
+
+        lock.announce(&RunningCore { url: local_url, socket: socket.path().to_owned(), key: owner_key })?;
+        listen::serve(&core, listener, tls, socket_listener);
+        core.tasks.spawn(core.clone().sweep_until_stopped());
+        Ok(Self { core, folder, is_first_start, _socket: socket, _lock: lock })
+    }
+
+    pub fn local_url(&self) -> &Url {
+        &self.core.local_url
+    }
+
+    pub fn public_url(&self) -> Url {
+        self.core.url()
+    }
+
+    /// Takes no more requests, lets those under way finish unless `give_up` comes first, and closes.
+    pub async fn stop(self, give_up: impl Future<Output = ()>) {
+        let Core { tasks, stopping, catalog, store, .. } = &*self.core;
+        stopping.cancel();
+        tasks.close();
+        tokio::select! {
+            () = tasks.wait() => {}
+            () = give_up => tracing::warn!("stopping with {} requests unfinished", tasks.len()),
+        }
+        catalog.close().await;
+        store.db.close().await;
+    }
+}

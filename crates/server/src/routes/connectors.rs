@@ -1,0 +1,119 @@
+//! Connectors and their grants.
+
+use axum::{extract::State, response::NoContent};
+use mesh_wire::api::{ConnectorEdit, ConnectorInfo, NewConnector, ToolFilter};
+use utoipa_axum::routes;
+
+use super::{Routes, Shared};
+use crate::{
+    auth::Admin,
+    extract::{Answer, Json, Path},
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_connectors, add_connector))
+        .routes(routes!(show_connector, edit_connector, delete_connector))
+        .routes(routes!(test_connector))
+        .routes(routes!(grant, revoke))
+}
+
+/// Every connector, in registration order
+#[utoipa::path(get, path = "/api/connectors", responses((status = OK, body = Vec<ConnectorInfo>)))]
+async fn list_connectors(State(core): Shared, Admin(caller): Admin) -> Answer<Json<Vec<ConnectorInfo>>> {
+    Ok(Json(core.catalog.connectors(&caller).await?))
+}
+
+/// Add a connector and try it. A stdio command needs the data folder's socket
+#[utoipa::path(
+    post, path = "/api/connectors", request_body = NewConnector,
+    responses((status = OK, body = ConnectorInfo)),
+)]
+async fn add_connector(
+    State(core): Shared,
+    Admin(caller): Admin,
+    Json(connector): Json<NewConnector>,
+) -> Answer<Json<ConnectorInfo>> {
+    Ok(Json(core.catalog.add_connector(&caller, connector).await?))
+}
+
+/// One connector
+#[utoipa::path(
+    get, path = "/api/connectors/{name}", params(("name" = String, Path)),
+    responses((status = OK, body = ConnectorInfo)),
+)]
+async fn show_connector(
+    State(core): Shared,
+    Admin(caller): Admin,
+    Path(name): Path<String>,
+) -> Answer<Json<ConnectorInfo>> {
+    Ok(Json(core.catalog.connector(&caller, &name).await?))
+}
+
+/// Change, disable or enable a connector
+#[utoipa::path(
+    patch, path = "/api/connectors/{name}", params(("name" = String, Path)), request_body = ConnectorEdit,
+    responses((status = OK, body = ConnectorInfo)),
+)]
+async fn edit_connector(
+    State(core): Shared,
+    Admin(caller): Admin,
+    Path(name): Path<String>,
+    Json(edit): Json<ConnectorEdit>,
+) -> Answer<Json<ConnectorInfo>> {
+    Ok(Json(core.catalog.edit_connector(&caller, &name, edit).await?))
+}
+
+/// Delete a connector and its grants
+#[utoipa::path(
+    delete, path = "/api/connectors/{name}", params(("name" = String, Path)),
+    responses((status = NO_CONTENT)),
+)]
+async fn delete_connector(
+    State(core): Shared,
+    Admin(caller): Admin,
+    Path(name): Path<String>,
+) -> Answer<NoContent> {
+    core.catalog.delete_connector(&caller, &name).await?;
+    Ok(NoContent)
+}
+
+/// Try a connector now
+#[utoipa::path(
+    post, path = "/api/connectors/{name}/test", params(("name" = String, Path)),
+    responses((status = OK, body = ConnectorInfo)),
+)]
+async fn test_connector(
+    State(core): Shared,
+    Admin(caller): Admin,
+    Path(name): Path<String>,
+) -> Answer<Json<ConnectorInfo>> {
+    Ok(Json(core.catalog.test_connector(&caller, &name).await?))
+}
+
+/// Grant a connector to a group, in place of the group's earlier grant
+#[utoipa::path(
+    put, path = "/api/connectors/{name}/grants/{group}", params(("name" = String, Path), ("group" = String, Path)), request_body = ToolFilter,
+    responses((status = OK, body = ConnectorInfo)),
+)]
+async fn grant(
+    State(core): Shared,
+    Admin(caller): Admin,
+    Path((name, group)): Path<(String, String)>,
+    Json(tools): Json<ToolFilter>,
+) -> Answer<Json<ConnectorInfo>> {
+    Ok(Json(core.catalog.set_grant(&caller, &name, &group, Some(tools)).await?))
+}
+
+/// Revoke a group's grant
+#[utoipa::path(
+    delete, path = "/api/connectors/{name}/grants/{group}", params(("name" = String, Path), ("group" = String, Path)),
+    responses((status = OK, body = ConnectorInfo)),
+)]
+async fn revoke(
+    State(core): Shared,
+    Admin(caller): Admin,
+    Path((name, group)): Path<(String, String)>,
+) -> Answer<Json<ConnectorInfo>> {
+    Ok(Json(core.catalog.set_grant(&caller, &name, &group, None).await?))
+}

@@ -1,0 +1,84 @@
+//! Tools for a person, and the record of their use.
+
+use axum::extract::State;
+use mesh_tools::{Call, CallError, Offer, Request, Wanted};
+use mesh_wire::{
+    Error, ErrorKind, Object,
+    api::{CallLogPage, Door, Page, ToolCall, ToolInfo, ToolList, Verdict, WhyQuery},
+    json,
+    relay::{Reply, error_message},
+};
+use utoipa_axum::routes;
+
+use super::{Routes, Shared};
+use crate::{
+    auth::{Admin, ToolUser},
+    extract::{Answer, Json, Query},
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_tools))
+        .routes(routes!(call_tool))
+        .routes(routes!(why))
+        .routes(routes!(list_calls))
+}
+
+/// The caller's tools
+#[utoipa::path(get, path = "/api/tools", responses((status = OK, body = ToolList)))]
+async fn list_tools(State(core): Shared, ToolUser(caller): ToolUser) -> Json<ToolList> {
+    let snapshot = core.catalog.registry().snapshot();
+    let info = |Offer { name, tool }| ToolInfo {
+        address: tool.address.to_string(),
+        name: name.to_string(),
+        definition: tool.definition_as(name).into_owned(),
+    };
+    let tools = snapshot.offers(&caller.principal).into_iter().map(info).collect();
+    Json(ToolList { tools, unavailable: snapshot.unavailable(&caller.principal) })
+}
+
+/// Call a tool by its address, and get its MCP result as it is
+#[utoipa::path(post, path = "/api/tools/call", request_body = ToolCall, responses((status = OK, body = Object)))]
+async fn call_tool(
+    State(core): Shared,
+    ToolUser(caller): ToolUser,
+    Json(call): Json<ToolCall>,
+) -> Answer<Json<json::Json>> {
+    let arguments = call.arguments.map_or(Ok(Object::default()), |arguments| arguments.members());
+    let arguments = arguments.map_err(|error| Error::invalid(format_args!("arguments: {error}")))?;
+    // A tool's name has no dot, and an address always has one.
+    let wanted =
+        if call.address.contains('.') { Wanted::Address(call.address) } else { Wanted::Name(call.address) };
+    let request = Request { arguments, ..Request::default() };
+    let error = match core
+        .catalog
+        .registry()
+        .call(Call { caller, door: Door::Api, mode: None, wanted, request, listener: None })
+        .await
+    {
+        Ok(Reply::Result(result)) => return Ok(Json(result.to_json())),
+        Ok(Reply::Error(error)) => Error::new(ErrorKind::Upstream, "tool_error", error_message(&error)),
+        Err(error) => {
+            let kind = match error {
+                CallError::Unknown(_) => ErrorKind::NotFound,
+                CallError::Failed(..) => ErrorKind::Upstream,
+                CallError::Busy(_) => ErrorKind::Unavailable,
+                CallError::Expired(..) => ErrorKind::UpstreamTimeout,
+            };
+            Error::new(kind, error.code(), error)
+        }
+    };
+    Err(error.into())
+}
+
+/// Why a user can or cannot call a tool
+#[utoipa::path(get, path = "/api/why", params(WhyQuery), responses((status = OK, body = Verdict)))]
+async fn why(State(core): Shared, _: Admin, Query(query): Query<WhyQuery>) -> Answer<Json<Verdict>> {
+    Ok(Json(core.catalog.why(&query.user, &query.address).await?))
+}
+
+/// The call log, newest first
+#[utoipa::path(get, path = "/api/calls", params(Page), responses((status = OK, body = CallLogPage)))]
+async fn list_calls(State(core): Shared, _: Admin, Query(page): Query<Page>) -> Answer<Json<CallLogPage>> {
+    Ok(Json(core.catalog.calls(&page).await?))
+}

@@ -1,0 +1,8 @@
+//! What Mesh's tests share: throwaway databases, and scripted servers that misbehave on request.
+
+// A test's helper fails the test by panicking.
+#![allow(clippy::unwrap_used)]
+
+mod database;
+
+pub use database::TestDatabase;

@@ -1,0 +1,209 @@
+//! One call, from the name that the caller gave to the record in the log.
+
+use std::{fmt, pin::pin, sync::Arc};
+
+use mesh_wire::{
+    Caller, Json, Time,
+    api::{Door, Outcome},
+    relay::{FailureKind, Listener, Reply},
+    scope::{self, ChatMode},
+};
+use tokio::time::Instant;
+
+use crate::{
+    CallRecord, Health, Permit, Registry, Request, Row,
+    deadline::{Deadline, Expiry},
+    slot::Slot,
+};
+
+/// How much of an unknown name is logged and echoed.
+const SHOWN_NAME_BYTES: usize = 200;
+
+pub enum Wanted {
+    /// As it stands in the caller's listing.
+    Name(String),
+    Address(String),
+}
+
+pub struct Call {
+    pub caller: Caller,
+    pub door: Door,
+    pub mode: Option<ChatMode>,
+    pub wanted: Wanted,
+    pub request: Request,
+    pub listener: Option<Arc<dyn Listener>>,
+}
+
+/// Why a call got no answer. Any caller may read it.
+#[derive(Debug, PartialEq, Eq)]
+pub enum CallError {
+    /// There is no such tool, or it is not granted. The two look alike.
+    Unknown(Arc<str>),
+    Failed(Arc<str>, FailureKind),
+    Busy(Arc<str>),
+    Expired(Arc<str>, Expiry),
+}
+
+impl Registry {
+    /// Calls a tool. Dropping the future cancels the call.
+    pub async fn call(&self, call: Call) -> Result<Reply, CallError> {
+        let Call { caller, door, mode, wanted, mut request, listener } = call;
+        let resolved = self.snapshot().resolve(&caller.principal, &wanted).map(|(entry, tool)| {
+            let was_offline = matches!(entry.status.health, Health::Offline(_));
+            (
+                entry.slot.clone(),
+                entry.status.row.clone(),
+                tool.name.clone(),
+                tool.address.clone(),
+                was_offline,
+            )
+        });
+        let log = |address, outcome, arguments| Logged {
+            registry: self,
+            caller: &caller,
+            door,
+            started: Instant::now(),
+            address,
+            outcome,
+            arguments,
+        };
+        let Some((slot, row, tool, address, was_offline)) = resolved else {
+            let (Wanted::Name(name) | Wanted::Address(name)) = &wanted;
+            let name: Arc<str> = name[..name.floor_char_boundary(SHOWN_NAME_BYTES)].into();
+            drop(log(name.clone(), Outcome::Refused, None));
+            return Err(CallError::Unknown(name));
+        };
+
+        request.arguments.retain(|key| !scope::is_reserved_argument(key));
+        request.meta.retain(|key| !scope::is_reserved_meta(key));
+        let mut logged =
+            log(address, Outcome::Cancelled, row.log_arguments.then(|| request.arguments.to_json()));
+        let permit = Permit { principal: &caller.principal, tool: &tool, mode };
+        let deadline = Arc::new(Deadline::new(logged.started, listener));
+        let answer = self.dispatch(&slot, &row, &permit, &request, deadline, logged.started).await;
+        if was_offline && answer.is_ok() {
+            slot.hasten();
+        }
+        logged.outcome = match &answer {
+            Ok(reply) if reply.is_error() => Outcome::Error,
+            Ok(_) => Outcome::Ok,
+            Err(error) => error.outcome(),
+        };
+        answer
+    }
+
+    async fn dispatch(
+        &self,
+        slot: &Slot,
+        row: &Row,
+        permit: &Permit<'_>,
+        request: &Request,
+        deadline: Arc<Deadline>,
+        started: Instant,
+    ) -> Result<Reply, CallError> {
+        if let Some(kind) = slot.breaker.dark(started) {
+            return Err(CallError::Failed(row.name.clone(), kind));
+        }
+        let mut expiry = pin!(deadline.expiry(row.timeout, self.settings.load().call_ceiling));
+        let _turn = tokio::select! {
+            biased;
+            turn = slot.limiter.enter(permit.principal.id) => turn,
+            _ = &mut expiry => None,
+        }
+        .ok_or_else(|| CallError::Busy(row.name.clone()))?;
+        // Time in the queue is not the tool's.
+        deadline.renew();
+
+        let answer = tokio::select! {
+            biased;
+            answer = slot.connector.call(permit, request, deadline.clone()) => answer,
+            expiry = expiry => return Err(CallError::Expired(row.name.clone(), expiry)),
+        };
+        answer.inspect(|_| slot.breaker.reset()).map_err(|failure| {
+            tracing::warn!("a call to the connector {} failed: {:?}", row.name, failure.detail);
+            if matches!(failure.kind, FailureKind::Unreachable | FailureKind::Unauthorized) {
+                slot.breaker.failed(started, failure.kind);
+                slot.hasten();
+            }
+            CallError::Failed(row.name.clone(), failure.kind)
+        })
+    }
+}
+
+/// Writes a call's record when it is dropped, so that a call that is cancelled is logged too.
+struct Logged<'a> {
+    registry: &'a Registry,
+    caller: &'a Caller,
+    door: Door,
+    started: Instant,
+    address: Arc<str>,
+    outcome: Outcome,
+    arguments: Option<Json>,
+}
+
+impl Drop for Logged<'_> {
+    fn drop(&mut self) {
+        let took = self.started.elapsed();
+        self.registry.recorder.called(CallRecord {
+            at: Time::now() - took,
+            principal: self.caller.principal.clone(),
+            token: self.caller.token,
+            door: self.door,
+            address: self.address.clone(),
+            took,
+            outcome: self.outcome,
+            arguments: self.arguments.take(),
+        });
+    }
+}
+
+impl CallError {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Unknown(_) => "unknown_tool",
+            _ => "connector_unavailable",
+        }
+    }
+
+    /// The error as the text of a tool result, which a model can answer around.
+    pub fn to_json(&self) -> Json {
+        Json::object(|error| {
+            error.string("error", self.code()).string("message", &self.to_string());
+        })
+    }
+
+    fn outcome(&self) -> Outcome {
+        match self {
+            Self::Unknown(_) => Outcome::Refused,
+            Self::Failed(..) => Outcome::Unavailable,
+            Self::Busy(_) => Outcome::Busy,
+            Self::Expired(..) => Outcome::Timeout,
+        }
+    }
+}
+
+impl fmt::Display for CallError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown(name) => write!(f, "Unknown tool: {name}"),
+            Self::Failed(connector, kind) => write!(f, "The connector {connector} {}.", kind.public_reason()),
+            Self::Busy(connector) => write!(
+                f,
+                "The connector {connector} is busy with as many calls as it may take, and this one was not sent. \
+                 An admin can allow more with `mesh connector edit {connector} --max-concurrent-calls N`."
+            ),
+            Self::Expired(connector, Expiry::Silence(timeout)) => write!(
+                f,
+                "The connector {connector} gave neither an answer nor progress within its timeout of {} s, so the \
+                 call was cancelled. An admin can raise it with `mesh connector edit {connector} --timeout SECONDS`.",
+                timeout.as_secs()
+            ),
+            Self::Expired(connector, Expiry::Ceiling(ceiling)) => write!(
+                f,
+                "The call to the connector {connector} was still running after {} s, and was cancelled. \
+                 That is the setting calls.ceiling_seconds.",
+                ceiling.as_secs()
+            ),
+        }
+    }
+}

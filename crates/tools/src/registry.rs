@@ -1,0 +1,171 @@
+//! The connectors that are enabled, and the snapshot of them that requests read.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use arc_swap::ArcSwap;
+use mesh_wire::{
+    ConnectorId, Json, LiveSettings, Principal, Time, TokenId,
+    api::{Door, Outcome},
+};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::task::TaskTracker;
+
+use crate::{Connector, Diagnostics, Grant, Snapshot, Status, slot::Slot};
+
+const GOODBYE: Duration = Duration::from_secs(5);
+const LOGGED_WARNINGS: usize = 20;
+
+/// What the registry needs of a connector's row.
+#[derive(Debug, Clone)]
+pub struct Row {
+    pub id: ConnectorId,
+    /// Its place in registration order.
+    pub position: i64,
+    pub name: Arc<str>,
+    pub prefix: String,
+    pub timeout: Duration,
+    pub max_concurrent_calls: usize,
+    pub log_arguments: bool,
+    pub grants: Vec<Grant>,
+}
+
+/// Takes what the registry wants remembered. It must not block.
+pub trait Recorder: Send + Sync {
+    fn called(&self, record: CallRecord);
+
+    /// A connector listed something new. `tools` can be handed back to [`Registry::register`].
+    fn listed(&self, connector: ConnectorId, tools: Json);
+}
+
+#[derive(Debug)]
+pub struct CallRecord {
+    pub at: Time,
+    pub principal: Arc<Principal>,
+    pub token: Option<TokenId>,
+    pub door: Door,
+    pub address: Arc<str>,
+    pub took: Duration,
+    pub outcome: Outcome,
+    pub arguments: Option<Json>,
+}
+
+pub struct Registry {
+    slots: Mutex<HashMap<ConnectorId, Arc<Slot>>>,
+    /// Emptied by a change and filled by the next reader, so a burst of changes costs one rebuild.
+    snapshot: ArcSwap<OnceLock<Arc<Snapshot>>>,
+    changed: watch::Sender<()>,
+    keepers: TaskTracker,
+    pub(crate) recorder: Arc<dyn Recorder>,
+    pub(crate) settings: LiveSettings,
+}
+
+impl Registry {
+    pub fn new(recorder: Arc<dyn Recorder>, settings: LiveSettings) -> Arc<Self> {
+        Arc::new(Self {
+            slots: Mutex::default(),
+            snapshot: ArcSwap::default(),
+            changed: watch::Sender::default(),
+            keepers: TaskTracker::new(),
+            recorder,
+            settings,
+        })
+    }
+
+    /// Starts serving a connector, in place of any under the same id. `remembered` is its last listing.
+    pub fn register(self: &Arc<Self>, row: Row, connector: Arc<dyn Connector>, remembered: Option<Json>) {
+        let id = row.id;
+        let mut slots = self.slots.lock();
+        let previous = slots.get(&id).map(|slot| slot.status.lock().listing.source.clone());
+        let slot =
+            Arc::new(Slot::new(row, connector, previous.or(remembered).unwrap_or_else(|| Json::array([]))));
+        if let Some(replaced) = slots.insert(id, slot.clone()) {
+            replaced.retired.cancel();
+        }
+        drop(slots);
+        self.invalidate();
+
+        let registry = Arc::downgrade(self);
+        self.keepers.spawn(async move {
+            slot.retired.run_until_cancelled(slot.keep(registry)).await;
+            // Calls that are under way finish, and the session ends with the last of them.
+            if slot.limiter.is_idle() {
+                let _ = tokio::time::timeout(GOODBYE, slot.connector.disconnect()).await;
+            }
+        });
+    }
+
+    /// Changes how a registered connector is named, granted and limited. Its session goes on.
+    pub fn update(&self, row: Row) {
+        if let Some(slot) = self.slot(row.id) {
+            slot.set_row(row);
+            self.invalidate();
+        }
+    }
+
+    pub fn remove(&self, id: ConnectorId) {
+        let removed = self.slots.lock().remove(&id);
+        if let Some(slot) = removed {
+            slot.retired.cancel();
+            self.invalidate();
+        }
+    }
+
+    /// Removes every connector and waits for their sessions to end.
+    pub async fn close(&self) {
+        self.slots.lock().drain().for_each(|(_, slot)| slot.retired.cancel());
+        self.invalidate();
+        self.keepers.close();
+        self.keepers.wait().await;
+    }
+
+    /// Tries a connector now, and returns once its status says how that went.
+    pub async fn probe(&self, id: ConnectorId) {
+        if let Some(slot) = self.slot(id) {
+            slot.probe_now().await;
+        }
+    }
+
+    pub fn status(&self, id: ConnectorId) -> Option<(Status, Diagnostics)> {
+        let slot = self.slot(id)?;
+        let status = slot.status.lock().clone();
+        Some((status, slot.connector.diagnostics()))
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot
+            .load()
+            .get_or_init(|| Arc::new(Snapshot::new(self.slots.lock().values().cloned())))
+            .clone()
+    }
+
+    /// Fires after anything that may change what someone is offered.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    fn slot(&self, id: ConnectorId) -> Option<Arc<Slot>> {
+        self.slots.lock().get(&id).cloned()
+    }
+
+    pub(crate) fn invalidate(&self) {
+        self.snapshot.store(Arc::default());
+        self.changed.send_replace(());
+    }
+
+    pub(crate) fn relisted(&self, Status { row, listing, .. }: &Status) {
+        self.recorder.listed(row.id, listing.source.clone());
+        for warning in &listing.warnings {
+            tracing::warn!("the connector {}: {warning}", row.name);
+        }
+        let snapshot = self.snapshot();
+        let involved = [&*row.name].into_iter().chain(snapshot.shadowed_by(&row.name));
+        for warning in involved.flat_map(|name| snapshot.collisions(name)).take(LOGGED_WARNINGS) {
+            tracing::warn!("{warning}");
+        }
+    }
+}

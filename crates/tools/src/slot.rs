@@ -1,0 +1,179 @@
+//! A registered connector, and the task that keeps its tools and health up to date.
+//!
+//! Callers read what this task last found, so no listing ever waits for an upstream.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use mesh_wire::{
+    Json,
+    relay::{Failure, FailureKind},
+};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, sleep},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Connector, Listing, Registry, Row,
+    backoff::{self, Breaker},
+    limiter::Limiter,
+};
+
+/// The least time between two readings of a list, however many notices arrive.
+const RELIST_PAUSE: Duration = Duration::from_millis(100);
+/// A session that lasted this long was no part of a crash loop.
+const STEADY: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Health {
+    /// Not tried yet. The tools that it listed last time are served meanwhile.
+    Connecting,
+    Online,
+    Offline(Failure),
+}
+
+#[derive(Debug, Clone)]
+pub struct Status {
+    pub row: Arc<Row>,
+    pub health: Health,
+    /// What it last listed. The names stay its own while it is offline.
+    pub listing: Arc<Listing>,
+}
+
+pub(crate) struct Slot {
+    pub(crate) connector: Arc<dyn Connector>,
+    pub(crate) status: Mutex<Status>,
+    pub(crate) limiter: Limiter,
+    pub(crate) breaker: Breaker,
+    pub(crate) retired: CancellationToken,
+    wake: Notify,
+    /// When the latest probe that has finished began.
+    probed: watch::Sender<Option<Instant>>,
+}
+
+impl Slot {
+    pub(crate) fn new(row: Row, connector: Arc<dyn Connector>, remembered: Json) -> Self {
+        Self {
+            connector,
+            limiter: Limiter::new(row.max_concurrent_calls),
+            status: Mutex::new(Status {
+                listing: Arc::new(Listing::new(remembered, &row)),
+                row: Arc::new(row),
+                health: Health::Connecting,
+            }),
+            breaker: Breaker::default(),
+            retired: CancellationToken::new(),
+            wake: Notify::new(),
+            probed: watch::Sender::default(),
+        }
+    }
+
+    pub(crate) fn set_row(&self, row: Row) {
+        self.limiter.set_limit(row.max_concurrent_calls);
+        let mut status = self.status.lock();
+        if status.row.prefix != row.prefix {
+            status.listing = Arc::new(Listing::new(status.listing.source.clone(), &row));
+        }
+        status.row = Arc::new(row);
+    }
+
+    /// Has the connector probed now, backoff or not.
+    pub(crate) fn hasten(&self) {
+        self.wake.notify_one();
+    }
+
+    /// Waits for a fresh probe: the first one if it is under way, else one that starts now.
+    pub(crate) async fn probe_now(&self) {
+        let (asked, mut probed) = (Instant::now(), self.probed.subscribe());
+        let is_first = probed.borrow().is_none();
+        if !is_first {
+            self.hasten();
+        }
+        let fresh = probed.wait_for(|began| began.is_some_and(|began| is_first || began >= asked));
+        self.retired.run_until_cancelled(fresh).await;
+    }
+
+    /// Runs until the slot is retired or the registry is gone. It never fails: failures are its subject.
+    pub(crate) async fn keep(&self, registry: Weak<Registry>) -> Option<()> {
+        let (mut failures, mut losses) = (0, 0);
+        loop {
+            let began = Instant::now();
+            let outcome = self.probe().await;
+            failures = if outcome.is_ok() { 0 } else { failures + 1 };
+            // One failure of a connector that was working is retried before anyone is told.
+            if failures != 1 || self.status.lock().health != Health::Online {
+                self.publish(outcome, &*registry.upgrade()?);
+                self.probed.send_replace(Some(began));
+            }
+
+            if failures == 0 {
+                let poll_interval = registry.upgrade()?.settings.load().poll_interval;
+                let Err(lost) = self.wait_for_change(poll_interval).await else {
+                    losses = if began.elapsed() < STEADY { losses } else { 0 };
+                    continue;
+                };
+                losses = if began.elapsed() < STEADY { losses + 1 } else { 1 };
+                if losses > 1 {
+                    self.publish(Err(FailureKind::Unreachable.because(lost)), &*registry.upgrade()?);
+                }
+            } else if failures > 1 && self.limiter.is_idle() {
+                // A wedged server gets a fresh start, unless it is only busy with someone's call.
+                self.connector.disconnect().await;
+            }
+            let pause = backoff::after(if failures == 0 { losses } else { failures });
+            let _ = tokio::time::timeout(pause, self.wake.notified()).await;
+        }
+    }
+
+    async fn probe(&self) -> Result<Json, Failure> {
+        self.connector.connect().await?;
+        let timeout = self.status.lock().row.timeout;
+        let silent =
+            |_| FailureKind::Silent.because(format_args!("it did not list its tools within {timeout:?}"));
+        Ok(Json::array(&tokio::time::timeout(timeout, self.connector.list_tools()).await.map_err(silent)??))
+    }
+
+    async fn wait_for_change(&self, poll_interval: Duration) -> Result<(), Failure> {
+        let noticed = async {
+            sleep(RELIST_PAUSE).await;
+            self.connector.changed().await
+        };
+        tokio::select! {
+            changed = noticed => changed,
+            () = self.wake.notified() => Ok(()),
+            () = sleep(poll_interval) => Ok(()),
+        }
+    }
+
+    fn publish(&self, outcome: Result<Json, Failure>, registry: &Registry) {
+        let mut status = self.status.lock();
+        let (health, relisted) = match outcome {
+            Ok(source) => (Health::Online, Some(source).filter(|source| *source != status.listing.source)),
+            Err(failure) => (Health::Offline(failure), None),
+        };
+        if health == Health::Online {
+            self.breaker.reset();
+        }
+        let (name, was) = (status.row.name.clone(), std::mem::replace(&mut status.health, health));
+        match &status.health {
+            health if *health == was && relisted.is_none() => return,
+            Health::Offline(failure) => {
+                tracing::warn!("the connector {name} is offline: {:?}", failure.detail)
+            }
+            _ if matches!(was, Health::Offline(_)) => tracing::info!("the connector {name} is online again"),
+            _ => {}
+        }
+        let relisted = relisted.map(|source| status.listing = Arc::new(Listing::new(source, &status.row)));
+        let published = status.clone();
+        drop(status);
+        registry.invalidate();
+        if relisted.is_some() {
+            registry.relisted(&published);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Connector rows, their grants and their state.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+use utoipa::ToSchema;
+
+use crate::{ConnectorId, Secret};
+
+/// How Core reaches a connector. It is stored sealed as a whole, since URLs and arguments hold secrets too.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Transport {
+    StreamableHttp(HttpTarget),
+    Stdio(StdioTarget),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HttpTarget {
+    pub url: Url,
+    #[serde(default)]
+    pub auth: Auth,
+    #[serde(default)]
+    pub headers: BTreeMap<String, Secret>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Auth {
+    #[default]
+    None,
+    Bearer {
+        token: Secret,
+    },
+    ApiKey {
+        header: String,
+        key: Secret,
+    },
+    Oauth2ClientCredentials(Box<ClientCredentials>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ClientCredentials {
+    pub token_url: Url,
+    pub client_id: String,
+    pub client_secret: Secret,
+    pub scope: Option<String>,
+    pub audience: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StdioTarget {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// The process's own variables, `PATH` among them.
+    #[serde(default)]
+    pub env: BTreeMap<String, Secret>,
+    #[schema(value_type = String)]
+    pub cwd: PathBuf,
+}
+
+/// How a connector's tools are named and called. What is absent stays as it is, or at its default.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ConnectorOptions {
+    /// Put before each tool's name. Empty by default.
+    pub prefix: Option<String>,
+    /// How long a call may go without an answer or progress: 30 by default, at most 300.
+    pub timeout_seconds: Option<u32>,
+    /// 64 by default.
+    pub max_concurrent_calls: Option<u32>,
+    /// Whether the call log keeps arguments, sealed. Off by default.
+    pub log_arguments: Option<bool>,
+    pub enabled: Option<bool>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewConnector {
+    pub name: String,
+    pub transport: Transport,
+    #[serde(default)]
+    pub options: ConnectorOptions,
+    #[serde(default)]
+    pub grant_groups: Vec<String>,
+    /// Answer `duplicate_connector` if another connector already reaches the same server the same way.
+    #[serde(default)]
+    pub refuse_duplicate: bool,
+}
+
+/// What is absent stays as it is.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ConnectorEdit {
+    pub options: ConnectorOptions,
+    /// A URL on another origin needs its credentials given again.
+    pub url: Option<Url>,
+    pub auth: Option<Auth>,
+    /// Null removes a header.
+    #[schema(value_type = BTreeMap<String, Option<String>>)]
+    pub headers: BTreeMap<String, Option<Secret>>,
+    pub command: Option<Vec<String>>,
+    /// Null removes a variable.
+    #[schema(value_type = BTreeMap<String, Option<String>>)]
+    pub env: BTreeMap<String, Option<Secret>>,
+    #[schema(value_type = Option<String>)]
+    pub cwd: Option<PathBuf>,
+}
+
+/// Which of a connector's tools a grant gives, by their own names. `*` stands for any run of characters.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct ToolFilter {
+    /// When present, only these.
+    pub allow: Option<Vec<String>>,
+    /// Never these.
+    pub deny: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct GrantInfo {
+    pub group: String,
+    pub tools: ToolFilter,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ConnectorState {
+    Connecting,
+    Online,
+    Offline,
+    Disabled,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ConnectorInfo {
+    pub id: ConnectorId,
+    pub name: String,
+    /// The URL or command, without what may be secret.
+    pub target: String,
+    pub options: ConnectorOptions,
+    pub state: ConnectorState,
+    /// Why it is offline.
+    pub reason: Option<String>,
+    /// The tools that it last listed.
+    pub tools: Vec<String>,
+    pub grants: Vec<GrantInfo>,
+    /// How many people its grants reach.
+    pub people: usize,
+    pub warnings: Vec<String>,
+    /// The last lines that a stdio server wrote to stderr.
+    pub stderr: Vec<String>,
+}

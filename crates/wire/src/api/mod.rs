@@ -1,0 +1,68 @@
+//! The bodies of Core's HTTP API. The server and the command line share them, and the OpenAPI document
+//! is generated from them.
+
+mod access;
+mod connectors;
+mod models;
+mod tools;
+
+pub use access::*;
+pub use connectors::*;
+pub use models::*;
+use serde::{Deserialize, Serialize};
+pub use tools::*;
+use utoipa::ToSchema;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ErrorBody {
+    /// A stable code in snake case.
+    pub error: String,
+    pub message: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Health {
+    pub status: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CoreStatus {
+    pub version: String,
+    /// Where clients reach Core.
+    pub url: url::Url,
+    /// Where Core listens.
+    pub local_url: url::Url,
+    /// The caller's name.
+    pub user: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct SettingInfo {
+    pub key: String,
+    pub value: String,
+    pub default: String,
+    pub description: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SettingValue {
+    pub value: String,
+}
+
+/// A page of a log, newest first.
+#[derive(Debug, Default, Serialize, Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Page {
+    /// Only records with a lower id.
+    pub before: Option<i64>,
+    /// 100 unless given, and at most 1,000.
+    pub limit: Option<u32>,
+}
+
+impl Page {
+    pub fn bounds(&self) -> (i64, i64) {
+        (self.before.unwrap_or(i64::MAX), self.limit.unwrap_or(100).min(1000).into())
+    }
+}

@@ -1,0 +1,104 @@
+//! Listing and calling tools, and the call log.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{Json, PrincipalId, Time, TokenId};
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ToolList {
+    pub tools: Vec<ToolInfo>,
+    /// The caller's connectors whose tools are missing from the list.
+    pub unavailable: Vec<Unavailable>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ToolInfo {
+    pub address: String,
+    /// Its name for MCP clients and models.
+    pub name: String,
+    /// As its connector lists it.
+    #[schema(value_type = Object)]
+    pub definition: Json,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Unavailable {
+    pub connector: String,
+    pub reason: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ToolCall {
+    pub address: String,
+    #[schema(value_type = Option<Object>)]
+    pub arguments: Option<Json>,
+}
+
+#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct WhyQuery {
+    pub user: String,
+    pub address: String,
+}
+
+/// Whether a user can call a tool, and why.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Verdict {
+    pub allowed: bool,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Finding {
+    pub fact: String,
+    /// What removes it, if it is an obstacle.
+    pub fix: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Ok,
+    /// The tool answered with an error.
+    Error,
+    /// There is no such tool, or it is not granted.
+    Refused,
+    Unavailable,
+    Busy,
+    Timeout,
+    Cancelled,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Door {
+    Mcp,
+    Chat,
+    Api,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LoggedCall {
+    pub id: i64,
+    pub at: Time,
+    pub user_id: PrincipalId,
+    pub user: String,
+    pub token_id: Option<TokenId>,
+    pub door: Door,
+    /// The tool's address, or for a refused call the name that was asked for.
+    pub address: String,
+    pub micros: i64,
+    pub outcome: Outcome,
+    #[schema(value_type = Option<Object>)]
+    pub arguments: Option<Json>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct CallLogPage {
+    pub calls: Vec<LoggedCall>,
+    /// How many calls were never logged because the database could not keep up.
+    pub dropped: i64,
+}

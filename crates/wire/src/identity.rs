@@ -1,0 +1,72 @@
+//! Ids, and who is asking.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+macro_rules! ids {
+    ($($name:ident),*) => {$(
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+        pub struct $name(Uuid);
+
+        impl $name {
+            pub fn random() -> Self {
+                Self(Uuid::new_v4())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = uuid::Error;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                text.parse().map(Self)
+            }
+        }
+    )*};
+}
+
+ids!(PrincipalId, GroupId, TokenId, LoginId, ConnectorId);
+
+/// A user or an agent, as grants see it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Principal {
+    pub id: PrincipalId,
+    pub name: Arc<str>,
+    /// Sorted, so that principals in the same groups share what is computed for them.
+    pub groups: Arc<[GroupId]>,
+    pub is_admin: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TokenKind {
+    /// Does all that its user may.
+    #[default]
+    Full,
+    /// Uses tools and chat, and nothing else. This is the kind to give a model's client.
+    Tools,
+}
+
+/// An authenticated request's principal and the token that it came with.
+#[derive(Debug, Clone)]
+pub struct Caller {
+    pub principal: Arc<Principal>,
+    /// Absent for the owner of the data folder, who needs none.
+    pub token: Option<TokenId>,
+    pub kind: TokenKind,
+}
+
+impl Caller {
+    /// Whether the caller proved access to the data folder.
+    pub fn is_owner(&self) -> bool {
+        self.token.is_none()
+    }
+}

@@ -1,0 +1,23 @@
+//! What crosses Mesh's boundaries, and the limits on it. Nothing here does I/O.
+
+pub mod api;
+mod error;
+mod identity;
+pub mod json;
+pub mod names;
+pub mod relay;
+pub mod scope;
+mod secret;
+mod settings;
+pub mod sse;
+mod time;
+
+pub use error::{Error, ErrorKind, Result, with_causes};
+pub use identity::{Caller, ConnectorId, GroupId, LoginId, Principal, PrincipalId, TokenId, TokenKind};
+pub use json::{Json, Object};
+pub use secret::{Digest, Secret};
+pub use settings::{LiveSettings, Settings};
+pub use time::Time;
+
+/// The version of this build.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,126 @@
+//! The settings that apply without a restart: their keys, defaults and ranges.
+
+use std::{sync::Arc, time::Duration};
+
+use arc_swap::ArcSwap;
+use url::Url;
+
+use crate::{Error, Result, api::SettingInfo, names};
+
+const KIB: u64 = 1024;
+const MIB: u64 = 1024 * KIB;
+const DAY: u64 = 24 * 3600;
+
+/// The settings in force. A write replaces them whole.
+pub type LiveSettings = Arc<ArcSwap<Settings>>;
+
+/// How one kind of value is read from text.
+trait Value: Sized {
+    type Rule;
+    fn read(text: &str, rule: Self::Rule) -> Result<Self, String>;
+}
+
+fn whole_number(text: &str, least: u64, most: u64) -> Result<u64, String> {
+    let number = text.parse().ok().filter(|number| (least..=most).contains(number));
+    number.ok_or_else(|| format!("must be a whole number from {least} to {most}"))
+}
+
+impl Value for usize {
+    type Rule = (u64, u64);
+
+    fn read(text: &str, (least, most): Self::Rule) -> Result<Self, String> {
+        whole_number(text, least, most).map(|number| number as usize)
+    }
+}
+
+impl Value for Duration {
+    /// The least and the most, and the unit in seconds.
+    type Rule = (u64, u64, u64);
+
+    fn read(text: &str, (least, most, unit): Self::Rule) -> Result<Self, String> {
+        whole_number(text, least, most).map(|number| Self::from_secs(number * unit))
+    }
+}
+
+impl Value for Option<Url> {
+    type Rule = ();
+
+    fn read(text: &str, (): ()) -> Result<Self, String> {
+        match text.parse::<Url>() {
+            _ if text.is_empty() => Ok(None),
+            Ok(url) if names::check_http_url("", &url).is_ok() && url.query().is_none() => Ok(Some(url)),
+            _ => Err("must be a URL such as https://mesh.example.com".to_owned()),
+        }
+    }
+}
+
+macro_rules! settings {
+    ($(#[doc = $doc:literal] $field:ident: $type:ty = $key:literal, $default:literal, $rule:expr;)*) => {
+        #[derive(Debug, Clone)]
+        pub struct Settings {
+            $(#[doc = $doc] pub $field: $type,)*
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($field: Value::read($default, $rule).expect("a default is in range"),)* }
+            }
+        }
+
+        impl Settings {
+            pub fn set(&mut self, key: &str, text: &str) -> Result<()> {
+                let refuse = |fault| Error::invalid(format_args!("{key} {fault}"));
+                match key {
+                    $($key => self.$field = Value::read(text, $rule).map_err(refuse)?,)*
+                    _ => return Err(Error::not_found("setting", key)),
+                }
+                Ok(())
+            }
+
+            /// Every setting, at its default.
+            pub fn definitions() -> Vec<SettingInfo> {
+                vec![$(SettingInfo {
+                    key: $key.to_owned(),
+                    value: $default.to_owned(),
+                    default: $default.to_owned(),
+                    description: $doc.trim().to_owned(),
+                },)*]
+            }
+        }
+    };
+}
+
+settings! {
+    /// The URL at which people reach Core, when that is not where it listens
+    public_url: Option<Url> = "public_url", "", ();
+    /// The largest request body, tool result or model reply
+    body_bytes: usize = "limits.body_bytes", "16777216", (64 * KIB, 512 * MIB);
+    /// The longest that progress can keep one tool call alive
+    call_ceiling: Duration = "calls.ceiling_seconds", "1800", (1, DAY, 1);
+    /// How long a stdio server may take to start, a first download included
+    start_timeout: Duration = "connectors.start_seconds", "180", (1, 3600, 1);
+    /// How often tool lists are read again, beside change notices
+    poll_interval: Duration = "connectors.poll_seconds", "60", (1, DAY, 1);
+    /// How long an unused MCP session is kept
+    session_idle: Duration = "mcp.session_idle_seconds", "604800", (1, 365 * DAY, 1);
+    /// The most MCP sessions of one principal; the longest unused makes room
+    sessions_per_principal: usize = "mcp.sessions_per_principal", "256", (1, 100_000);
+    /// Rounds of Core's tool calls in one chat request
+    chat_rounds: usize = "chat.max_rounds", "3", (1, 100);
+    /// How much of one tool result a model is given
+    chat_result_bytes: usize = "chat.result_bytes", "65536", (256, 512 * MIB);
+    /// How long a model provider may stay silent
+    chat_timeout: Duration = "chat.timeout_seconds", "300", (1, 3600, 1);
+    /// How long calls stay in the call log
+    call_log_retention: Duration = "call_log.retention_days", "30", (1, 3650, DAY);
+    /// The most calls that the call log keeps
+    call_log_records: usize = "call_log.max_records", "1000000", (1, 1_000_000_000);
+    /// How long events stay in the audit log
+    audit_retention: Duration = "audit.retention_days", "365", (1, 36_500, DAY);
+}
+
+impl Settings {
+    pub fn live(self) -> LiveSettings {
+        Arc::new(ArcSwap::from_pointee(self))
+    }
+}

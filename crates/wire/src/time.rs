@@ -1,0 +1,55 @@
+//! Moments, to the millisecond.
+
+use std::{fmt, ops, time::Duration};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// Written as RFC 3339 in UTC, and stored as milliseconds since 1970.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[schema(value_type = String, format = DateTime)]
+pub struct Time(Timestamp);
+
+impl Time {
+    pub fn now() -> Self {
+        Self::from_millis(Timestamp::now().as_millisecond())
+    }
+
+    /// Saturates at the ends of the calendar.
+    pub fn from_millis(millis: i64) -> Self {
+        let (first, last) = (Timestamp::MIN.as_second() * 1000, Timestamp::MAX.as_second() * 1000);
+        Self(Timestamp::from_millisecond(millis.clamp(first, last)).expect("the moment is in range"))
+    }
+
+    pub fn millis(self) -> i64 {
+        self.0.as_millisecond()
+    }
+}
+
+fn millis(span: Duration) -> i64 {
+    span.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+impl ops::Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self::from_millis(self.millis().saturating_add(millis(span)))
+    }
+}
+
+impl ops::Sub<Duration> for Time {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        Self::from_millis(self.millis().saturating_sub(millis(span)))
+    }
+}
+
+/// To the second, for people.
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.0}", self.0)
+    }
+}
