@@ -59,6 +59,7 @@ enum Command {
 
 /// The commands that need a Core.
 #[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is one, made once")]
 enum Remote {
     /// Add MCP servers, and grant them to groups
     #[command(subcommand)]

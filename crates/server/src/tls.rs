@@ -22,7 +22,9 @@ impl TlsFiles {
             .with_context(|| format!("cannot read the certificate {}", self.certificate.display()))?;
         let key = PrivateKeyDer::from_pem_file(&self.key)
             .with_context(|| format!("cannot read the key {}", self.key.display()))?;
-        let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is the lighter build")]
+        let provider = rustls::crypto::ring::default_provider();
+        let config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, key);
