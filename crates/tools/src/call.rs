@@ -117,7 +117,8 @@ impl Registry {
         let answer = tokio::select! {
             biased;
             answer = slot.connector.call(permit, request, deadline.clone()) => answer,
-            expiry = expiry => return Err(CallError::Expired(row.name.clone(), expiry)),
+            // A connector that floods uses up the task's budget, without which a timer never fires.
+            expiry = tokio::task::coop::unconstrained(expiry) => return Err(CallError::Expired(row.name.clone(), expiry)),
         };
         answer.inspect(|_| slot.breaker.reset()).map_err(|failure| {
             tracing::warn!("a call to the connector {} failed: {:?}", row.name, failure.detail);
