@@ -4,5 +4,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod database;
+pub mod mcp;
+pub mod model;
+mod wait;
+pub mod web;
 
 pub use database::TestDatabase;
+pub use wait::{eventually, in_time, until};

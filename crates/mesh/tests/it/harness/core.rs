@@ -1,0 +1,210 @@
+//! Starting and stopping Core, and the setup that most tests share.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::ExitStatus,
+};
+
+use mesh_testkit::{
+    TestDatabase, in_time,
+    mcp::{HttpServer, Script},
+    model::Model,
+};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::Child,
+};
+
+use super::{Api, Command, Session, scripted_mcp};
+
+/// What outlasts a Core: its database and data folder, and the home folder of whoever runs it.
+pub(crate) struct Site {
+    pub(crate) database: TestDatabase,
+    pub(crate) data: PathBuf,
+    home: TempDir,
+}
+
+impl Site {
+    pub(crate) async fn new() -> Self {
+        let database = TestDatabase::create().await;
+        Self { data: database.folder().to_owned(), database, home: TempDir::new().unwrap() }
+    }
+
+    /// Where commands run.
+    pub(crate) fn home(&self) -> &Path {
+        self.home.path()
+    }
+
+    pub(crate) fn mesh(&self, line: &str) -> Command {
+        Command::new(self, line)
+    }
+
+    pub(crate) fn serve(&self) -> Command {
+        self.mesh("serve --listen 127.0.0.1:0 --log debug").env("MESH_DATABASE", self.database.url())
+    }
+
+    /// What every Core that ran here wrote to stderr.
+    pub(crate) fn log(&self) -> String {
+        fs::read_to_string(self.home().join("core.log")).unwrap_or_default()
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("Core's log:\n{}", self.log());
+        }
+    }
+}
+
+/// Dropping it kills the process.
+pub(crate) struct Core {
+    process: Child,
+    pub(crate) url: String,
+    /// What it printed when it started.
+    pub(crate) greeting: String,
+    pub(crate) site: Site,
+    alice_token: String,
+}
+
+impl Core {
+    /// A Core with the group `team` and its one member, `alice`.
+    pub(crate) async fn start() -> Self {
+        Self::start_with(|serve| serve).await
+    }
+
+    pub(crate) async fn start_with(adjust: impl FnOnce(Command) -> Command) -> Self {
+        let mut core = Self::bare(Site::new().await, adjust).await;
+        core.admin().post("/api/groups", json!({ "name": "team" })).await.ok();
+        core.alice_token = core.add_user("alice", &["team"]).await.token().into();
+        core
+    }
+
+    /// A Core with nothing set up.
+    pub(crate) async fn bare(site: Site, adjust: impl FnOnce(Command) -> Command) -> Self {
+        let log = File::options().append(true).create(true).open(site.home().join("core.log")).unwrap();
+        let mut process = adjust(site.serve()).process.stderr(log).spawn().unwrap();
+        // The greeting is written at once, and is short enough to arrive whole.
+        let mut stdout = BufReader::new(process.stdout.take().unwrap());
+        let greeting = in_time("Core to start", stdout.fill_buf()).await.unwrap();
+        let greeting = String::from_utf8(greeting.into()).unwrap();
+        let url = greeting.split_whitespace().find(|word| word.starts_with("http"));
+        let url = url.expect("Core says where it listens").into();
+        Self { process, url, greeting, site, alice_token: String::new() }
+    }
+
+    pub(crate) fn pid(&self) -> Pid {
+        Pid::from_raw(self.process.id().unwrap() as i32).unwrap()
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(self.pid(), signal).unwrap();
+    }
+
+    pub(crate) async fn exit(&mut self) -> ExitStatus {
+        in_time("Core to exit", self.process.wait()).await.unwrap()
+    }
+
+    pub(crate) async fn stop(mut self) -> Site {
+        self.signal(Signal::TERM);
+        assert!(self.exit().await.success());
+        self.site
+    }
+
+    /// Kills Core and starts another in its place, on another port.
+    pub(crate) async fn restart(mut self) -> Self {
+        self.signal(Signal::KILL);
+        self.exit().await;
+        Self { alice_token: self.alice_token, ..Self::bare(self.site, |serve| serve).await }
+    }
+
+    /// A command run by the owner of the data folder.
+    pub(crate) fn mesh(&self, line: &str) -> Command {
+        self.site.mesh(line)
+    }
+
+    /// A command run from another machine, with a client's token.
+    pub(crate) fn mesh_as(&self, api: &Api, line: &str) -> Command {
+        self.mesh(line).elsewhere().env("MESH_URL", &self.url).env("MESH_TOKEN", api.token())
+    }
+
+    pub(crate) fn anonymous(&self) -> Api {
+        Api::new(&self.url, None)
+    }
+
+    pub(crate) fn bearing(&self, token: &str) -> Api {
+        Api::new(&self.url, Some(token))
+    }
+
+    pub(crate) fn admin(&self) -> Api {
+        self.bearing(fs::read_to_string(self.site.data.join("admin.token")).unwrap().trim())
+    }
+
+    /// Her token is limited to tools and chat.
+    pub(crate) fn alice(&self) -> Api {
+        self.bearing(&self.alice_token)
+    }
+
+    /// A new MCP session of Alice's.
+    pub(crate) async fn session(&self) -> Session {
+        Session::open(self.alice()).await
+    }
+
+    /// Returns a client with a token that is limited to tools and chat.
+    pub(crate) async fn add_user(&self, name: &str, groups: &[&str]) -> Api {
+        self.admin().post("/api/users", json!({ "name": name, "groups": groups })).await.ok();
+        self.issue(json!({ "user": name, "kind": "tools" })).await
+    }
+
+    pub(crate) async fn issue(&self, token: Value) -> Api {
+        self.bearing(self.admin().post("/api/tokens", token).await.ok()["token"].as_str().unwrap())
+    }
+
+    pub(crate) async fn set(&self, key: &str, value: impl ToString) {
+        self.mesh("settings set").arg(key).arg(value.to_string()).ok().await;
+    }
+
+    /// The start of the command that adds a connector and grants it to `team`.
+    pub(crate) fn add_connector(&self, name: &str) -> Command {
+        self.mesh("connector add --grant-group team").arg(name)
+    }
+
+    pub(crate) async fn add_http(&self, name: &str, script: Script) -> HttpServer {
+        let upstream = HttpServer::start(script);
+        assert_eq!(self.add_connector(name).arg("--url").arg(upstream.url()).json().await["state"], "online");
+        upstream
+    }
+
+    pub(crate) async fn add_stdio(&self, name: &str, script: Script) {
+        let add = self.add_connector(name).arg("--").arg(scripted_mcp()).arg(json!(script).to_string());
+        super::assert_has(add.ok().await, "is online");
+    }
+
+    /// Adds a shell script as a connector, and returns the report. To the script, `$0` is the scripted
+    /// server and the working folder is the home folder.
+    pub(crate) async fn add_shell(&self, name: &str, flags: &str, script: &str) -> String {
+        let add = self.mesh(&format!("connector add {name} --grant-group team {flags} -- sh -c"));
+        add.arg(script).arg(scripted_mcp()).ok().await
+    }
+
+    pub(crate) async fn add_model(&self, name: &str, flags: &str) -> Model {
+        let model = Model::start();
+        self.mesh(&format!("model add {name} --url {} {flags}", model.url())).ok().await;
+        model
+    }
+
+    /// A connector as an admin sees it.
+    pub(crate) async fn connector(&self, name: &str) -> Value {
+        self.admin().get(&format!("/api/connectors/{name}")).await.ok()
+    }
+
+    /// The call log, oldest first.
+    pub(crate) async fn calls(&self) -> Value {
+        let page = self.admin().get("/api/calls").await.ok();
+        page["calls"].as_array().unwrap().iter().rev().cloned().collect()
+    }
+}

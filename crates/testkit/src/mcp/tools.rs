@@ -1,0 +1,102 @@
+//! What each scripted tool does.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Exchange, Outcome, Server, definition, notification};
+
+/// | Tool | Arguments | What it does |
+/// |---|---|---|
+/// | `echo` | any | Answers with the request's own text, and its `params`, `server` and `pid` as data |
+/// | `say` | `text`, `times` | Answers with the text, repeated |
+/// | `fail` | | Answers with `isError` |
+/// | `refuse` | | Answers with a JSON-RPC error |
+/// | `raw` | `result` | Puts that text in the result's place, JSON or not |
+/// | `progress` | `steps`, `millis` | Reports each step after a pause, then answers |
+/// | `flood` | | Reports progress as fast as it is read, and never answers |
+/// | `hold` | | Waits for `release` |
+/// | `release` | | Lets the waiting calls of `hold` answer |
+/// | `offer` | `tools`, `quietly` | Lists these names from now on, and says so unless `quietly` |
+/// | `status` | | Answers with the [`Status`](super::Status) as data |
+pub const TOOLS: [&str; 11] =
+    ["echo", "say", "fail", "refuse", "raw", "progress", "flood", "hold", "release", "offer", "status"];
+
+pub(super) async fn call(server: &Server, exchange: &Exchange) -> Outcome {
+    let params = &exchange.message["params"];
+    let arguments = &params["arguments"];
+    let number = |key: &str, default| arguments[key].as_u64().unwrap_or(default);
+    server.status.lock().calls.push(params.clone());
+    match params["name"].as_str().unwrap() {
+        "say" => text(&arguments["text"].as_str().unwrap().repeat(number("times", 1) as usize)),
+        "fail" => json!({ "content": [{ "type": "text", "text": "it failed" }], "isError": true }).into(),
+        "refuse" => Outcome::Error(json!({ "code": -32050, "message": "it refused", "data": { "why": 1 } })),
+        "raw" => Outcome::Result(arguments["result"].as_str().unwrap().into()),
+        "progress" => {
+            for step in 1..=number("steps", 1) {
+                tokio::time::sleep(Duration::from_millis(number("millis", 0))).await;
+                report(exchange, step, "working").await;
+            }
+            text("done")
+        }
+        "flood" => {
+            let filler = "x".repeat(1000);
+            while report(exchange, 1, &filler).await {}
+            std::future::pending().await
+        }
+        "hold" => {
+            let released = server.released.notified();
+            let _holding = Holding::begin(server);
+            released.await;
+            text("released")
+        }
+        "release" => {
+            server.release();
+            text("done")
+        }
+        "offer" => {
+            let names = arguments["tools"].as_array().unwrap();
+            server.script.lock().tools =
+                names.iter().map(|name| definition(name.as_str().unwrap())).collect();
+            if arguments["quietly"] != true {
+                let _ = server.notices.send(notification("notifications/tools/list_changed", json!({})));
+            }
+            text("done")
+        }
+        "status" => data("", json!(server.status())),
+        _ => {
+            let name = server.script.lock().name.clone();
+            data(&exchange.text, json!({ "params": params, "server": name, "pid": std::process::id() }))
+        }
+    }
+}
+
+fn text(text: &str) -> Outcome {
+    json!({ "content": [{ "type": "text", "text": text }] }).into()
+}
+
+fn data(text: &str, data: Value) -> Outcome {
+    json!({ "content": [{ "type": "text", "text": text }], "structuredContent": data }).into()
+}
+
+/// False once nobody is listening.
+async fn report(exchange: &Exchange, step: u64, message: &str) -> bool {
+    let token = &exchange.message["params"]["_meta"]["progressToken"];
+    let params = json!({ "progressToken": token, "progress": step, "message": message });
+    !token.is_null() && exchange.back.send(notification("notifications/progress", params)).await.is_ok()
+}
+
+struct Holding<'a>(&'a Server);
+
+impl<'a> Holding<'a> {
+    fn begin(server: &'a Server) -> Self {
+        server.status.lock().holding += 1;
+        Self(server)
+    }
+}
+
+impl Drop for Holding<'_> {
+    fn drop(&mut self) {
+        self.0.status.lock().holding -= 1;
+    }
+}
