@@ -25,6 +25,7 @@ pub(crate) struct Completion {
     usage: Option<Json>,
     /// Events that wait to be sent, when the client is streaming.
     events: Option<Vec<u8>>,
+    has_sent_role: bool,
 }
 
 pub(crate) enum Fault {
@@ -123,6 +124,10 @@ impl Completion {
     fn send_delta(&mut self, mut delta: Object, turn: &Turn, has_ended: bool) {
         if !self.is_streamed() {
             return;
+        }
+        // Each round names the role again, and OpenAI's Python client joins it like any other text.
+        if delta.get("role").is_some() && std::mem::replace(&mut self.has_sent_role, true) {
+            delta.take("role");
         }
         let calls = self.assembler.news(|name| turn.is_client_tool(name), has_ended);
         if !calls.is_empty() {
