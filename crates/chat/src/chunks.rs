@@ -26,6 +26,8 @@ pub(crate) struct Completion {
     /// Events that wait to be sent, when the client is streaming.
     events: Option<Vec<u8>>,
     has_sent_role: bool,
+    /// Only a client that asked for usage expects a chunk that has no choice.
+    wants_usage_chunk: bool,
 }
 
 pub(crate) enum Fault {
@@ -41,8 +43,14 @@ impl From<Malformed> for Fault {
 }
 
 impl Completion {
-    pub(crate) fn new(is_streamed: bool) -> Self {
-        Self { events: is_streamed.then(Vec::new), ..Self::default() }
+    pub(crate) fn new(request: &Object) -> Self {
+        let options =
+            request.get("stream_options").and_then(|options| options.members().ok()).unwrap_or_default();
+        Self {
+            events: request.get("stream").is_some_and(Json::is_true).then(Vec::new),
+            wants_usage_chunk: options.get("include_usage").is_some_and(Json::is_true),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn is_streamed(&self) -> bool {
@@ -179,9 +187,12 @@ impl Completion {
         if *ending == Ending::OutOfRounds {
             delta.set("content", Json::of(OUT_OF_ROUNDS));
         }
-        self.send(Some(&self.choice_with("delta", &delta, &self.finish_reason(ending))), None);
-        if usage.is_some() {
+        let choice = self.choice_with("delta", &delta, &self.finish_reason(ending));
+        if self.wants_usage_chunk && usage.is_some() {
+            self.send(Some(&choice), None);
             self.send(None, usage.as_ref());
+        } else {
+            self.send(Some(&choice), usage.as_ref());
         }
         [&self.events.unwrap_or_default()[..], b"data: [DONE]\n\n"].concat().into()
     }

@@ -59,7 +59,7 @@ impl Run {
         mut request: Object,
     ) -> Result<Self> {
         let (settings, snapshot) = (chat.settings.load(), chat.registry.snapshot());
-        let completion = Completion::new(request.get("stream").is_some_and(Json::is_true));
+        let completion = Completion::new(&request);
         let messages = request.take_array("messages")?;
         let last_given = messages.last().cloned().unwrap_or(Json::NULL);
         let mut turn =
