@@ -20,6 +20,7 @@ pub(crate) struct Completion {
     choice: Object,
     /// The latest reply's message as it came, if it came whole.
     message: Object,
+    has_begun: bool,
     finish_reason: Option<Json>,
     assembler: Assembler,
     usage: Option<Json>,
@@ -61,13 +62,18 @@ impl Completion {
         self.assembler.size()
     }
 
+    /// Whether the provider has sent any of this round's reply.
+    pub(crate) fn has_begun(&self) -> bool {
+        self.has_begun
+    }
+
     /// Whether the provider has said why this round's reply ended.
     pub(crate) fn has_finished(&self) -> bool {
         self.finish_reason.is_some()
     }
 
     pub(crate) fn begin_round(&mut self) {
-        self.finish_reason = None;
+        (self.has_begun, self.finish_reason) = (false, None);
     }
 
     pub(crate) fn take_events(&mut self) -> Option<Bytes> {
@@ -92,6 +98,10 @@ impl Completion {
             };
         };
         let mut choice = choice.members()?;
+        if is_whole && choice.get("message").is_none() {
+            return Err(Malformed::Expected("message", "object").into());
+        }
+        self.has_begun = true;
         let mut delta = choice.take_object(if is_whole { "message" } else { "delta" })?;
         if let Some(reason) = choice
             .take("finish_reason")

@@ -153,7 +153,9 @@ impl Run {
             while let Some(event) = events.buffered().map_err(|error| self.model.unreadable(error))? {
                 if event.data.trim_ascii() == b"[DONE]" {
                     events.release();
-                    return Ok(());
+                    let empty =
+                        || self.model.fault("provider_error", "ended its stream with no answer in it");
+                    return self.completion.has_begun().then_some(()).ok_or_else(empty);
                 }
                 self.add(event.data, false)?;
             }
