@@ -105,8 +105,9 @@ impl Assembler {
 
     /// Takes one element of `tool_calls`. In a reply that was not streamed, each `is_whole`.
     pub(crate) fn add_call(&mut self, fragment: &Json, is_whole: bool) -> Result<(), Malformed> {
-        self.size += fragment.size().saturating_sub(32);
         let fragment = Fragment::read(fragment)?;
+        let arguments = fragment.arguments.as_ref().map_or(0, Json::size);
+        self.size += fragment.id.len() + fragment.name.len() + arguments + fragment.extra.size();
         let at = match self.continued_by(&fragment).filter(|_| !is_whole) {
             Some(at) => at,
             None if self.calls.len() == MAX_CALLS => {
