@@ -83,7 +83,13 @@ fn about_grants(row: &ConnectorRow, user: &UserInfo, tool: &str) -> Vec<Finding>
             Ruling::DeniedBy(pattern) => format!("the grant to {group} denies {pattern:?}"),
             _ => format!("the grant to {group} allows only other tools"),
         };
-        deny.retain(|pattern| !mesh_tools::matches_pattern(pattern, tool));
+        deny.retain(|pattern| pattern != tool);
+        // Lifting a pattern would give every tool that it matches, and a deny binds only its own grant.
+        if deny.iter().any(|pattern| mesh_tools::matches_pattern(pattern, tool)) {
+            let join = format!("mesh user edit {} --add-group GROUP", shell_word(name));
+            let grant = format!("{} --allow {}", grant_to("GROUP"), shell_word(tool));
+            return obstacle(fact, format!("mesh group add GROUP, then {join}, then {grant}"));
+        }
         allow.iter_mut().for_each(|allow| allow.push(tool.to_owned()));
         let allow = allow.iter().flatten().map(|pattern| format!(" --allow {}", shell_word(pattern)));
         let flags: String =
