@@ -11,9 +11,12 @@ use mesh_wire::{
     relay::Failure,
 };
 
-use crate::oauth::ClientCredentialsFlow;
+use crate::{oauth::ClientCredentialsFlow, redact::Redactor};
 
-pub(crate) fn credentials(target: &HttpTarget) -> Result<Option<Arc<dyn Credentials>>> {
+pub(crate) fn credentials(
+    target: &HttpTarget,
+    redactor: &Arc<Redactor>,
+) -> Result<Option<Arc<dyn Credentials>>> {
     let mut headers = HeaderMap::new();
     let mut add = |name: HeaderName, value: Option<http::HeaderValue>| {
         let value = value.ok_or_else(|| {
@@ -39,7 +42,7 @@ pub(crate) fn credentials(target: &HttpTarget) -> Result<Option<Arc<dyn Credenti
         }
         Auth::ApiKey { header, key } => add(own_header(header)?, mesh_http::secret_header(key.expose()))?,
         Auth::Oauth2ClientCredentials(client) => {
-            return Ok(Some(Arc::new(ClientCredentialsFlow::new(client, headers)?)));
+            return Ok(Some(Arc::new(ClientCredentialsFlow::new(client, headers, redactor.clone())?)));
         }
     }
     Ok(Some(Arc::new(Fixed(Arc::new(headers)))))

@@ -19,7 +19,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 pub(crate) struct HttpDialer {
     url: Url,
     credentials: Option<Arc<dyn Credentials>>,
-    redactor: Redactor,
+    redactor: Arc<Redactor>,
     settings: LiveSettings,
 }
 
@@ -33,10 +33,11 @@ impl HttpDialer {
             Auth::Bearer { token: secret } | Auth::ApiKey { key: secret, .. } => Some(secret),
             Auth::Oauth2ClientCredentials(client) => Some(&client.client_secret),
         };
+        let redactor = Arc::new(Redactor::new(target.headers.values().chain(in_auth).chain(&in_query)));
         Ok(Self {
             url: target.url.clone(),
-            credentials: auth::credentials(target)?,
-            redactor: Redactor::new(target.headers.values().chain(in_auth).chain(&in_query)),
+            credentials: auth::credentials(target, &redactor)?,
+            redactor,
             settings,
         })
     }

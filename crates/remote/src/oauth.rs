@@ -16,6 +16,8 @@ use mesh_wire::{
 use tokio::{sync::Mutex, time::Instant};
 use url::form_urlencoded;
 
+use crate::redact::Redactor;
+
 const TIMEOUT: Duration = Duration::from_secs(15);
 const REPLY_BYTES: usize = 256 * 1024;
 /// For a token that does not say how long it lasts. A refusal ends it sooner.
@@ -26,6 +28,7 @@ pub(crate) struct ClientCredentialsFlow {
     client: ClientCredentials,
     endpoint: Endpoint,
     other_headers: HeaderMap,
+    redactor: Arc<Redactor>,
     token: Mutex<Option<Token>>,
 }
 
@@ -42,10 +45,14 @@ enum Placement {
 }
 
 impl ClientCredentialsFlow {
-    pub(crate) fn new(client: &ClientCredentials, other_headers: HeaderMap) -> Result<Self> {
+    pub(crate) fn new(
+        client: &ClientCredentials,
+        other_headers: HeaderMap,
+        redactor: Arc<Redactor>,
+    ) -> Result<Self> {
         names::check_private_transit("a token URL", &client.token_url)?;
         let endpoint = Endpoint::new(&client.token_url).map_err(Error::invalid)?;
-        Ok(Self { client: client.clone(), endpoint, other_headers, token: Mutex::default() })
+        Ok(Self { client: client.clone(), endpoint, other_headers, redactor, token: Mutex::default() })
     }
 
     async fn fetch(&self) -> Result<Token, Failure> {
@@ -54,6 +61,7 @@ impl ClientCredentialsFlow {
             (status, reply) = self.post(Placement::Body).await?;
         }
         let token = reply.get_str("access_token").filter(|_| status.is_success());
+        token.iter().for_each(|token| self.redactor.add_issued(token));
         let Some(bearer) = token.and_then(|token| mesh_http::bearer(&(*token).into())) else {
             let error = reply.get_str("error").unwrap_or("no access token".into());
             return Err(FailureKind::Unauthorized
