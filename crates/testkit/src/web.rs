@@ -19,7 +19,7 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{
-    net::{TcpListener, TcpSocket},
+    net::{TcpListener, TcpSocket, TcpStream},
     task::JoinSet,
 };
 
@@ -111,6 +111,8 @@ impl WebServer {
     /// Closes the port and every connection.
     pub async fn stop(&mut self) {
         self.accepting.shutdown().await;
+        // A process that another test is starting holds a copy of the listener until it execs.
+        crate::until("the port to close", async || TcpStream::connect(self.address).await.is_err()).await;
     }
 
     /// Listens again, on the same port.

@@ -4,6 +4,23 @@
 // A test's helper fails the test by panicking.
 #![allow(clippy::unwrap_used)]
 
+mod access;
+mod bad_input;
+mod call_log;
+mod chat_faults;
+mod chat_loop;
+mod chat_proxy;
 mod contract;
-#[expect(dead_code, unused_imports, reason = "the contract suite uses only part of it")]
+mod grants;
 mod harness;
+mod http_connectors;
+mod import;
+mod limits;
+mod logins;
+mod names;
+mod routes;
+mod secrets;
+mod sessions;
+mod start;
+mod stdio_connectors;
+mod upstream_faults;
