@@ -36,6 +36,8 @@ impl Event {
     pub const CONNECTOR_UPDATED: Self = Self("Connector.Updated");
     pub const CONNECTOR_DELETED: Self = Self("Connector.Deleted");
     pub const CONNECTOR_GROUPS_CHANGED: Self = Self("Connector.GroupsChanged");
+    pub const CONNECTOR_TOOLS_CHANGED: Self = Self("Connector.ToolsChanged");
+    pub const CONNECTOR_TOOLS_ACCEPTED: Self = Self("Connector.ToolsAccepted");
     pub const GROUP_CREATED: Self = Self("Group.Created");
     pub const GROUP_DELETED: Self = Self("Group.Deleted");
     pub const LOGIN_STARTED: Self = Self("Login.Started");

@@ -2,6 +2,7 @@
 
 use mesh_access::audit::{self, Event};
 use mesh_store::{Tx, params};
+use mesh_tools::Tool;
 use mesh_wire::{
     Caller, Error, ErrorKind, Result,
     api::{ConnectorEdit, ConnectorInfo, NewConnector, ToolFilter, Transport},
@@ -21,9 +22,9 @@ impl Catalog {
     pub async fn add_connector(&self, caller: &Caller, new: NewConnector) -> Result<ConnectorInfo> {
         names::check_connector_name(&new.name)?;
         check_may_set(caller, &new.transport)?;
-        let connector = self.factory.build(&new.transport)?;
         let mut row = ConnectorRow::new(new.name, new.transport);
         edit::apply_options(&mut row, new.options)?;
+        let connector = self.factory.build(&row.transport, row.sessions)?;
 
         let writing = self.writing.lock().await;
         let mut tx = self.store.db.write().await?;
@@ -51,12 +52,19 @@ impl Catalog {
         let writing = self.writing.lock().await;
         let mut tx = self.store.db.write().await?;
         let mut row = rows::get(&mut tx, &self.store.vault, name).await?;
-        let (options, was_enabled) = (json!(change.options), row.enabled);
+        let (options, was_enabled, was_pinned, sessions) =
+            (json!(change.options), row.enabled, row.accepted.is_some(), row.sessions);
         let retargeted = edit::apply(&mut row, change)?;
-        if retargeted {
+        if let (Some(accepted), false, Some((status, _))) =
+            (&mut row.accepted, was_pinned, self.registry.status(row.id))
+        {
+            accepted.extend(status.listing.tools.iter().map(Tool::digest));
+        }
+        // Roots can widen what a process may touch on Core's machine, as its command can.
+        if retargeted || row.sessions.passes_roots && !sessions.passes_roots {
             check_may_set(caller, &row.transport)?;
         }
-        let connector = self.factory.build(&row.transport)?;
+        let connector = self.factory.build(&row.transport, row.sessions)?;
         row.save(&mut tx, &self.store.vault).await?;
         let detail = json!({ "options": options, "transportChanged": retargeted });
         audit::record(&mut tx, caller.into(), Event::CONNECTOR_UPDATED, name, detail).await?;
@@ -65,7 +73,7 @@ impl Catalog {
 
         if !row.enabled {
             self.registry.remove(row.id);
-        } else if was_enabled && !retargeted {
+        } else if was_enabled && !retargeted && row.sessions == sessions {
             self.registry.update(row.for_registry());
         } else {
             self.registry.register(row.for_registry(), connector, remembered);

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use mesh_wire::{
     Error, Result, Secret,
-    api::{Auth, ConnectorEdit, ConnectorOptions, HttpTarget, StdioTarget, Transport},
+    api::{Auth, ConnectorEdit, ConnectorOptions, HttpTarget, SessionMode, StdioTarget, Transport},
     names, scope,
 };
 
@@ -41,6 +41,16 @@ pub(crate) fn apply_options(row: &mut ConnectorRow, options: ConnectorOptions) -
     row.max_concurrent_calls = within("the limit on concurrent calls", CONCURRENT_CALLS, calls)?;
     row.log_arguments = options.log_arguments.unwrap_or(row.log_arguments);
     row.enabled = options.enabled.unwrap_or(row.enabled);
+    row.sessions.mode = options.sessions.unwrap_or(row.sessions.mode);
+    row.sessions.passes_roots = options.pass_roots.unwrap_or(row.sessions.passes_roots);
+    if row.sessions.passes_roots && row.sessions.mode != SessionMode::PerUser {
+        return Err(Error::invalid(
+            "a server keeps the roots that it is given, so passing them needs --sessions per-user",
+        ));
+    }
+    if let Some(pinned) = options.pinned {
+        row.accepted = pinned.then(|| row.accepted.take().unwrap_or_default());
+    }
     Ok(())
 }
 

@@ -4,12 +4,12 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use mesh_store::Store;
 use mesh_tools::{CallRecord, Recorder};
-use mesh_wire::{ConnectorId, Json, Result};
+use mesh_wire::{ConnectorId, Json, Result, relay::Inventory};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::{call_log, rows};
+use crate::{call_log, changes};
 
 /// How long records gather before they are written. A crash loses at most this much of the log.
 const GATHER: Duration = Duration::from_millis(100);
@@ -32,7 +32,7 @@ struct Batch {
     calls: Vec<CallRecord>,
     argument_bytes: usize,
     dropped: i64,
-    listings: HashMap<ConnectorId, Json>,
+    listings: HashMap<ConnectorId, Arc<Inventory>>,
 }
 
 impl Batch {
@@ -81,8 +81,8 @@ impl Journal {
         }
         let mut tx = self.store.db.write().await?;
         call_log::append(&mut tx, &self.store.vault, &batch.calls, batch.dropped).await?;
-        for (&id, tools) in &batch.listings {
-            rows::save_listing(&mut tx, id, tools).await?;
+        for (&id, inventory) in &batch.listings {
+            changes::record_listing(&mut tx, id, inventory).await?;
         }
         tx.commit().await?;
         *batch = Batch::default();
@@ -122,7 +122,7 @@ impl Recorder for Journal {
         });
     }
 
-    fn listed(&self, connector: ConnectorId, tools: Json) {
-        self.add(|batch| drop(batch.listings.insert(connector, tools)));
+    fn listed(&self, connector: ConnectorId, inventory: Arc<Inventory>) {
+        self.add(|batch| drop(batch.listings.insert(connector, inventory)));
     }
 }

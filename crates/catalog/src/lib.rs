@@ -1,6 +1,7 @@
 //! The record of connectors, their grants and their calls, and the registry that is kept in step with it.
 
 mod call_log;
+mod changes;
 mod connectors;
 mod edit;
 mod grants;
@@ -37,7 +38,11 @@ impl Catalog {
         let mut tx = store.db.read().await?;
         let mut listings = rows::listings(&mut tx).await?;
         for row in rows::all(&mut tx, &store.vault).await?.into_iter().filter(|row| row.enabled) {
-            registry.register(row.for_registry(), factory.build(&row.transport)?, listings.remove(&row.id));
+            registry.register(
+                row.for_registry(),
+                factory.build(&row.transport, row.sessions)?,
+                listings.remove(&row.id),
+            );
         }
         Ok(Self { store, access, registry, factory, journal, writing: Mutex::default() })
     }

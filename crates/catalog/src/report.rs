@@ -3,7 +3,7 @@
 use mesh_tools::{Health, Listing, matches_pattern};
 use mesh_wire::{
     Caller, GroupId, Result,
-    api::{ConnectorInfo, ConnectorOptions, ConnectorState, GrantInfo, Transport},
+    api::{ConnectorInfo, ConnectorOptions, ConnectorState, GrantInfo, HeldTool, Transport},
     names,
 };
 
@@ -45,10 +45,14 @@ impl Catalog {
                 max_concurrent_calls: Some(row.max_concurrent_calls),
                 log_arguments: Some(row.log_arguments),
                 enabled: Some(row.enabled),
+                sessions: Some(row.sessions.mode),
+                pass_roots: Some(row.sessions.passes_roots),
+                pinned: Some(row.accepted.is_some()),
             },
             state: ConnectorState::Disabled,
             reason: None,
             tools: Vec::new(),
+            held: Vec::new(),
             grants: row.grants.iter().map(grant).collect(),
             people,
             warnings: Vec::new(),
@@ -61,6 +65,12 @@ impl Catalog {
             Health::Offline(failure) => (ConnectorState::Offline, Some(failure.detail)),
         };
         info.tools = status.listing.tools.iter().map(|tool| tool.name.to_string()).collect();
+        let held = status.listing.tools.iter().filter(|tool| status.row.holds(tool));
+        info.held.extend(held.map(|tool| HeldTool {
+            name: tool.name.to_string(),
+            digest: tool.digest().to_string(),
+            definition: tool.definition.clone(),
+        }));
         info.stderr = diagnostics.stderr;
         info.warnings = diagnostics.warnings;
         info.warnings.extend(status.listing.warnings.iter().cloned());

@@ -1,10 +1,14 @@
 //! Connector rows as they are stored.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use mesh_store::{JsonText, Row, Tx, Vault, params};
-use mesh_tools::Grant;
-use mesh_wire::{ConnectorId, Error, Json, Result, api::Transport};
+use mesh_tools::{Grant, SessionPolicy};
+use mesh_wire::{ConnectorId, Digest, Error, Result, api::Transport, relay::Inventory};
 
 pub(crate) struct ConnectorRow {
     pub(crate) id: ConnectorId,
@@ -16,6 +20,9 @@ pub(crate) struct ConnectorRow {
     pub(crate) max_concurrent_calls: u32,
     pub(crate) log_arguments: bool,
     pub(crate) enabled: bool,
+    pub(crate) sessions: SessionPolicy,
+    /// Present if it is pinned.
+    pub(crate) accepted: Option<HashSet<Digest>>,
     /// With each group's name, by which they are sorted.
     pub(crate) grants: Vec<(String, Grant)>,
 }
@@ -32,6 +39,8 @@ impl ConnectorRow {
             max_concurrent_calls: 64,
             log_arguments: false,
             enabled: true,
+            sessions: SessionPolicy::default(),
+            accepted: None,
             grants: Vec::new(),
         }
     }
@@ -45,6 +54,7 @@ impl ConnectorRow {
             timeout: Duration::from_secs(self.timeout_seconds.into()),
             max_concurrent_calls: self.max_concurrent_calls as usize,
             log_arguments: self.log_arguments,
+            accepted: self.accepted.clone(),
             grants: self.grants.iter().map(|(_, grant)| grant.clone()).collect(),
         }
     }
@@ -52,22 +62,39 @@ impl ConnectorRow {
     /// Inserts the row or updates it. Its grants are saved apart.
     pub(crate) async fn save(&mut self, tx: &mut Tx, vault: &Vault) -> Result<()> {
         let upsert = "INSERT INTO connectors
-            (id, name, sealed_transport, prefix, timeout_seconds, max_concurrent_calls, log_arguments, enabled)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+            (id, name, sealed_transport, prefix, timeout_seconds, max_concurrent_calls, log_arguments, enabled,
+             sessions, pass_roots, accepted_tools)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
             ON CONFLICT (id) DO UPDATE SET sealed_transport = $3, prefix = $4, timeout_seconds = $5,
-                max_concurrent_calls = $6, log_arguments = $7, enabled = $8
+                max_concurrent_calls = $6, log_arguments = $7, enabled = $8, sessions = $9, pass_roots = $10,
+                accepted_tools = $11
             RETURNING position";
         let sealed = vault.seal(&place(self.id), &self.transport);
         let Self { id, name, prefix, timeout_seconds, max_concurrent_calls, log_arguments, enabled, .. } =
             &*self;
-        let params =
-            params![id, name, sealed, prefix, timeout_seconds, max_concurrent_calls, log_arguments, enabled];
+        let SessionPolicy { mode, passes_roots } = self.sessions;
+        let accepted: Option<Vec<u8>> =
+            self.accepted.as_ref().map(|all| all.iter().flat_map(|digest| digest.0).collect());
+        let params = params![
+            id,
+            name,
+            sealed,
+            prefix,
+            timeout_seconds,
+            max_concurrent_calls,
+            log_arguments,
+            enabled,
+            mode,
+            passes_roots,
+            accepted
+        ];
         self.position = tx.one(upsert, params, |row| row.get("position")).await?.unwrap_or_default();
         Ok(())
     }
 
     fn read(row: &Row, vault: &Vault, mut grants: Vec<(String, Grant)>) -> Result<Self> {
         let id = row.get("id")?;
+        let accepted: Option<Vec<u8>> = row.get("accepted_tools")?;
         grants.sort_unstable_by(|one, other| one.0.cmp(&other.0));
         Ok(Self {
             id,
@@ -79,6 +106,8 @@ impl ConnectorRow {
             max_concurrent_calls: row.get("max_concurrent_calls")?,
             log_arguments: row.get("log_arguments")?,
             enabled: row.get("enabled")?,
+            sessions: SessionPolicy { mode: row.get("sessions")?, passes_roots: row.get("pass_roots")? },
+            accepted: accepted.map(|all| all.as_chunks().0.iter().copied().map(Digest).collect()),
             grants,
         })
     }
@@ -127,21 +156,28 @@ pub(crate) async fn count(tx: &mut Tx) -> Result<i64> {
         .unwrap_or(0))
 }
 
-pub(crate) async fn listings(tx: &mut Tx) -> Result<HashMap<ConnectorId, Json>> {
-    let read = |row: &Row| Ok((row.get("connector_id")?, row.get("tools")?));
+fn read_inventory(row: &Row) -> Result<Arc<Inventory>> {
+    row.get("inventory").map(|JsonText(inventory)| inventory)
+}
+
+pub(crate) async fn listings(tx: &mut Tx) -> Result<HashMap<ConnectorId, Arc<Inventory>>> {
+    let read = |row: &Row| Ok((row.get("connector_id")?, read_inventory(row)?));
     Ok(tx.all("SELECT * FROM connector_listings", params![], read).await?.into_iter().collect())
 }
 
-pub(crate) async fn listing(tx: &mut Tx, id: ConnectorId) -> Result<Option<Json>> {
-    tx.one("SELECT tools FROM connector_listings WHERE connector_id = $1", params![id], |row| {
-        row.get("tools")
-    })
-    .await
+pub(crate) async fn listing(tx: &mut Tx, id: ConnectorId) -> Result<Option<Arc<Inventory>>> {
+    tx.one("SELECT inventory FROM connector_listings WHERE connector_id = $1", params![id], read_inventory)
+        .await
 }
 
-/// Does nothing if the connector has been deleted meanwhile.
-pub(crate) async fn save_listing(tx: &mut Tx, id: ConnectorId, tools: &Json) -> Result<()> {
+/// Returns the connector's name, unless it has been deleted meanwhile.
+pub(crate) async fn save_listing(
+    tx: &mut Tx,
+    id: ConnectorId,
+    inventory: &Inventory,
+) -> Result<Option<String>> {
     let upsert = "INSERT INTO connector_listings SELECT id, $2 FROM connectors WHERE id = $1
-                  ON CONFLICT (connector_id) DO UPDATE SET tools = $2";
-    tx.execute(upsert, params![id, tools]).await.map(drop)
+                  ON CONFLICT (connector_id) DO UPDATE SET inventory = $2";
+    tx.execute(upsert, params![id, JsonText(inventory)]).await?;
+    tx.one("SELECT name FROM connectors WHERE id = $1", params![id], |row| row.get("name")).await
 }

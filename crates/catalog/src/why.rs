@@ -99,7 +99,7 @@ fn about_grants(row: &ConnectorRow, user: &UserInfo, tool: &str) -> Vec<Finding>
     own.into_iter().map(withheld).collect()
 }
 
-fn about_tool(Status { row, health, listing }: &Status, tool: &str) -> Vec<Finding> {
+fn about_tool(Status { row, health, listing, .. }: &Status, tool: &str) -> Vec<Finding> {
     let connector = &row.name;
     let mut findings = Vec::new();
     if let Health::Offline(failure) = health {
@@ -111,6 +111,9 @@ fn about_tool(Status { row, health, listing }: &Status, tool: &str) -> Vec<Findi
     if scope::is_operator_tool(tool) {
         let fact = format!("names that start with {} are withheld from every caller", scope::OPERATOR_PREFIX);
         findings.push(obstacle(fact, "rename the tool in its server".into()));
+    } else if listing.tool(tool).is_some_and(|tool| row.holds(tool)) {
+        let fact = format!("{connector} is pinned, and {tool} is new or has changed");
+        findings.push(obstacle(fact, format!("mesh connector accept {connector} {}", shell_word(tool))));
     } else if listing.tool(tool).is_some() {
         findings.push(Finding { fact: format!("{connector} lists {tool}"), fix: None });
     } else if findings.is_empty() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use mesh_http::{ReadError, ReplyBody};
-use mesh_tools::{Call, Registry, Request, Wanted};
+use mesh_tools::{Call, Registry, Wanted};
 use mesh_wire::{Caller, Error, Json, Object, Result, api::Door, scope::ChatMode};
 use tokio::sync::mpsc;
 
@@ -210,15 +210,8 @@ impl Tools {
             .set
             .address(&call.name)
             .map_or_else(|| Wanted::Name(call.name.clone()), |address| Wanted::Address(address.into()));
-        let request = Request { arguments, ..Request::default() };
-        let call = Call {
-            caller: self.caller.clone(),
-            door: Door::Chat,
-            mode: self.mode,
-            wanted,
-            request,
-            listener: None,
-        };
+        let call =
+            Call { mode: self.mode, ..Call::plain(self.caller.clone(), Door::Chat, wanted, arguments) };
         match self.registry.call(call).await {
             Ok(reply) => results::cut_to(self.result_bytes, results::reply_text(reply)),
             Err(error) => error.to_json().text().to_owned(),

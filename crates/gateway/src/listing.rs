@@ -1,32 +1,121 @@
-//! `tools/list`, answered from memory.
+//! What an endpoint says that it has. Tools, and the merged lists, are answered from memory.
 
+use std::borrow::Cow;
+
+use mesh_http::Response;
+use mesh_mcp::{Revision, meta};
 use mesh_tools::Snapshot;
 use mesh_wire::{
     Json, Object, Principal,
-    relay::{Reply, code},
+    json::Writer,
+    relay::{Kind, Method, Reply, code},
 };
+use serde_json::json;
+
+use crate::{Endpoint, asker::Asker, discovery};
 
 /// The `_meta` key under which a list names the connectors that it lacks.
 const UNAVAILABLE_KEY: &str = "mesh/unavailable";
 
-/// The list is one page, since many clients read no further.
-pub(crate) fn list_tools(snapshot: &Snapshot, principal: &Principal, id: &Json, params: &Object) -> Json {
-    if params.get("cursor").is_some() {
-        return mesh_mcp::response(id, &Reply::error(code::INVALID_PARAMS, "Unknown cursor"));
-    }
-    let offers = snapshot.offers(principal);
-    let definitions: Vec<_> = offers.iter().map(|offer| offer.tool.definition_as(offer.name)).collect();
-    let unavailable = snapshot.unavailable(principal);
-    mesh_mcp::response_around(
-        id,
-        definitions.iter().map(|definition| definition.size() + 1).sum(),
-        |result| {
-            result.array("tools", definitions.iter().map(|definition| &**definition));
-            if !unavailable.is_empty() {
-                result.object("_meta", |meta| {
-                    meta.value(UNAVAILABLE_KEY, &unavailable);
-                });
+pub(crate) type Fingerprints = [u64; Kind::ALL.len()];
+
+impl Endpoint {
+    /// Writes `capabilities` and `instructions`.
+    pub(crate) fn introduce(
+        &self,
+        snapshot: &Snapshot,
+        principal: &Principal,
+        revision: Revision,
+        result: &mut Writer,
+    ) {
+        let entry = self.connector().and_then(|name| snapshot.connector(principal, name));
+        // A connector that has never answered may turn out to have anything.
+        let upstream =
+            entry.map(|entry| &entry.status.listing.source).filter(|source| source.capabilities.is_some());
+        let declares = |path: &[&str]| {
+            *self != Self::Discovery && upstream.is_none_or(|upstream| upstream.declares(path))
+        };
+        let offers = |kind: Kind| {
+            declares(&[kind.as_str()]) && entry.is_none_or(|entry| entry.grants(principal, kind))
+        };
+
+        let mut capabilities = json!({ "tools": { "listChanged": *self != Self::Discovery }, "logging": {} });
+        if offers(Kind::Prompts) {
+            capabilities["prompts"] = json!({ "listChanged": true });
+        }
+        if offers(Kind::Resources) {
+            capabilities["resources"] =
+                json!({ "listChanged": true, "subscribe": declares(&["resources", "subscribe"]) });
+        }
+        if declares(&["completions"]) {
+            capabilities["completions"] = json!({});
+        }
+        match revision {
+            Revision::V2025_11 => {
+                capabilities["tasks"] =
+                    json!({ "list": {}, "cancel": {}, "requests": { "tools": { "call": {} } } })
             }
+            Revision::V2026_07 => capabilities["extensions"] = json!({ meta::TASKS: {} }),
+            _ => {}
+        }
+        result.value("capabilities", &capabilities);
+
+        let instructions = match self {
+            Self::Discovery => Some(discovery::INSTRUCTIONS.to_owned()),
+            Self::All => snapshot.note_on_unavailable(principal),
+            Self::Connector(_) => upstream.and_then(|upstream| upstream.instructions.clone()),
+        };
+        if let Some(instructions) = instructions {
+            result.string("instructions", &instructions);
+        }
+    }
+
+    pub(crate) fn fingerprints(&self, snapshot: &Snapshot, principal: &Principal) -> Fingerprints {
+        match self {
+            Self::Discovery => Fingerprints::default(),
+            _ => snapshot.fingerprints(principal, self.connector()),
+        }
+    }
+}
+
+pub(crate) fn tools(snapshot: &Snapshot, asker: &Asker, params: &Object) -> Response {
+    let (principal, era) = (&asker.caller.principal, asker.era());
+    let definitions = match asker.endpoint.connector().and_then(|name| snapshot.connector(principal, name)) {
+        Some(entry) => match entry.unavailable() {
+            Some(missing) => {
+                let message =
+                    format!("The connector {} is unavailable: {}", missing.connector, missing.reason);
+                return asker.answer(Reply::error(code::INTERNAL_ERROR, message));
+            }
+            None => entry.tools(principal).map(|tool| tool.definition_as(&tool.name, era)).collect(),
         },
-    )
+        None if asker.endpoint == Endpoint::All => {
+            snapshot.offers(principal).iter().map(|offer| offer.tool.definition_as(offer.name, era)).collect()
+        }
+        None => discovery::DEFINITIONS.iter().map(Cow::Borrowed).collect(),
+    };
+    page(snapshot, asker, params, "tools", definitions)
+}
+
+pub(crate) fn merged(snapshot: &Snapshot, asker: &Asker, method: Method, params: &Object) -> Response {
+    let key = if method == Method::ListTemplates { "resourceTemplates" } else { method.kind().as_str() };
+    page(snapshot, asker, params, key, snapshot.merged(&asker.caller.principal, method))
+}
+
+/// A list is one page, since many clients read no further.
+fn page(snapshot: &Snapshot, asker: &Asker, params: &Object, key: &str, items: Vec<Cow<Json>>) -> Response {
+    if params.get("cursor").is_some() {
+        return asker.answer(Reply::error(code::INVALID_PARAMS, "Unknown cursor"));
+    }
+    let mut own_meta = Object::default();
+    let unavailable = if asker.endpoint == Endpoint::All {
+        snapshot.unavailable(&asker.caller.principal)
+    } else {
+        Vec::new()
+    };
+    if !unavailable.is_empty() {
+        own_meta.set(UNAVAILABLE_KEY, Json::of(&unavailable));
+    }
+    let size = items.iter().map(|item| item.size() + 1).sum();
+    asker.answer_with(size, &own_meta, |result| _ = result.array(key, items.iter().map(|item| &**item)))
 }

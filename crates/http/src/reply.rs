@@ -120,6 +120,11 @@ impl Events {
         }
     }
 
+    /// See [`sse::Decoder::resumption`].
+    pub fn resumption(&self) -> Option<(&[u8], Option<Duration>)> {
+        self.decoder.resumption()
+    }
+
     /// See [`ReplyBody::release`].
     pub fn release(self) {
         self.body.release();

@@ -33,9 +33,10 @@ impl Duplex {
     pub fn receive(&self, bytes: Bytes) -> Result<(), Invalid> {
         let message = Message::from_server(bytes.clone())
             .inspect_err(|invalid| self.spoil(&bytes, &bytes, FailureKind::Rubbish.because(invalid)))?;
-        if let (Some(answer), Some(outbox)) = (self.router.receive(message), self.answers.upgrade()) {
+        if let (Some(answering), Some(outbox)) = (self.router.receive(message, None), self.answers.upgrade())
+        {
             // A server that asks without reading goes unanswered.
-            let _ = outbox.try_send(answer);
+            tokio::spawn(async move { answering.await.map(|answer| outbox.try_send(answer)) });
         }
         Ok(())
     }
@@ -43,8 +44,13 @@ impl Duplex {
     /// Fails the request whose answer could not be read, given the start and the end of that answer.
     pub fn spoil(&self, head: &[u8], tail: &[u8], failure: Failure) {
         if let Some(id) = response_id(head, tail) {
-            self.router.resolve(id, Err(failure));
+            self.fail(id, failure);
         }
+    }
+
+    /// Fails one request.
+    pub fn fail(&self, id: u64, failure: Failure) {
+        self.router.resolve(id, Err(failure));
     }
 
     /// Fires when either side has ended the session.

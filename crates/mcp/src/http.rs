@@ -11,10 +11,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, hea
 use mesh_http::{Endpoint, Events, ReadError, ReplyBody, SendError, has_content_type, read_body};
 use mesh_wire::{
     Json, LiveSettings, names,
-    relay::{Failure, FailureKind, Reply, error_message},
+    relay::{Era, Failure, FailureKind, Reply, error_message},
     sse,
 };
-use tokio::time::Instant;
+use parking_lot::Mutex;
 use url::Url;
 
 use crate::{
@@ -22,8 +22,10 @@ use crate::{
     router::{Answer, Router},
 };
 
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const ERROR_BYTES: usize = 64 * 1024;
-const RECONNECT: std::ops::RangeInclusive<Duration> = Duration::from_millis(250)..=Duration::from_secs(60);
+/// How long to wait before resuming a stream, unless the server says less.
+const RESUME_PAUSE: std::ops::RangeInclusive<Duration> = Duration::from_millis(50)..=Duration::from_secs(1);
 
 /// The headers by which Core proves itself to an upstream.
 #[async_trait]
@@ -61,12 +63,12 @@ pub fn is_reserved_header(name: &HeaderName) -> bool {
 pub struct HttpTransport {
     url: Url,
     endpoint: Endpoint,
-    /// Where an upstream that takes no credentials sent us instead, on its own origin.
+    /// Where the upstream sent us instead, on its own origin.
     moved: OnceLock<http::Uri>,
     credentials: Option<Arc<dyn Credentials>>,
     settings: LiveSettings,
     session: OnceLock<HeaderValue>,
-    revision: OnceLock<Revision>,
+    revision: Mutex<Option<Revision>>,
 }
 
 impl HttpTransport {
@@ -82,30 +84,35 @@ impl HttpTransport {
             credentials,
             settings,
             session: OnceLock::new(),
-            revision: OnceLock::new(),
+            revision: Mutex::default(),
         })
     }
 
-    pub(crate) fn agree_on(&self, revision: Revision) {
-        self.revision.get_or_init(|| revision);
+    /// Sets the revision that requests name. `initialize` names none.
+    pub(crate) fn speak(&self, revision: Option<Revision>) {
+        *self.revision.lock() = revision;
     }
 
     /// Sends a request, and reads its own stream until the answer.
-    pub(crate) async fn exchange(&self, id: u64, request: Json, router: &Router) -> Answer {
-        let (head, body) = self.send(Method::POST, request.into_bytes()).await?.into_parts();
+    pub(crate) async fn exchange(
+        self: &Arc<Self>,
+        id: u64,
+        request: Json,
+        headers: Option<HeaderMap>,
+        router: &Arc<Router>,
+    ) -> Answer {
+        let (head, body) =
+            self.send(Method::POST, request.into_bytes(), headers.as_ref()).await?.into_parts();
         if !head.status.is_success() {
-            return Box::pin(self.refusal(id, head, body)).await;
+            return Box::pin(self.refusal(Some(id), head, body)).await;
         }
-        if let (None, Some(session)) = (self.revision.get(), head.headers.get(SESSION_HEADER)) {
+        if let Some(session) = head.headers.get(SESSION_HEADER).filter(|_| self.revision.lock().is_none()) {
             self.session
                 .get_or_init(|| HeaderValue::from_bytes(session.as_bytes()).expect("it was a header"));
         }
         let limit = self.settings.load().body_bytes;
         if has_content_type(&head.headers, sse::CONTENT_TYPE) {
-            let mut events = body.events(limit);
-            let answer = Box::pin(self.follow(&mut events, Some(id), router)).await?;
-            events.release();
-            return answer.ok_or_else(|| FailureKind::Lost.because("the stream ended before the answer"));
+            return Box::pin(self.await_answer(body.events(limit), id, router)).await;
         }
         match Message::from_server(read_body(body, limit).await.map_err(unreadable)?) {
             Ok(Message::Response { id: answered, reply }) if answers(&answered, &reply, id) => Ok(reply),
@@ -116,54 +123,72 @@ impl HttpTransport {
         }
     }
 
+    /// A legacy server may close a request's stream, and expect it to be resumed after its last event.
+    async fn await_answer(self: &Arc<Self>, mut events: Events, id: u64, router: &Arc<Router>) -> Answer {
+        let mut resumption = None;
+        loop {
+            let lost = match self.follow(&mut events, Some(id), router).await {
+                Ok(Some(reply)) => {
+                    events.release();
+                    return Ok(reply);
+                }
+                Ok(None) => FailureKind::Lost.because("the stream ended before the answer"),
+                Err(failure) if failure.kind == FailureKind::Lost => failure,
+                Err(failure) => return Err(failure),
+            };
+            let latest = events
+                .resumption()
+                .and_then(|(last, pause)| Some((HeaderValue::from_bytes(last).ok()?, pause)));
+            resumption = latest.or(resumption).filter(|_| self.session.get().is_some());
+            let Some((last, pause)) = &resumption else { return Err(lost) };
+            tokio::time::sleep(
+                pause.unwrap_or(Duration::MAX).clamp(*RESUME_PAUSE.start(), *RESUME_PAUSE.end()),
+            )
+            .await;
+            events = self.open_stream(Some(last.clone())).await.map_err(|_| lost)?;
+        }
+    }
+
     /// Sends a message that gets no answer.
     pub(crate) async fn tell(&self, message: Json) -> Result<(), Failure> {
-        self.send(Method::POST, message.into_bytes()).await.map(|response| response.into_body().release())
+        let (head, body) = self.send(Method::POST, message.into_bytes(), None).await?.into_parts();
+        if !head.status.is_success() {
+            return Box::pin(self.refusal(None, head, body)).await.map(drop);
+        }
+        body.release();
+        Ok(())
     }
 
     pub(crate) async fn end_session(&self) {
         if self.session.get().is_some() {
             // It is a courtesy: the upstream expires sessions anyway.
-            let _ = self.send(Method::DELETE, Bytes::new()).await;
+            let _ = self.send(Method::DELETE, Bytes::new(), None).await;
         }
     }
 
-    /// Holds open the stream on which the server speaks unasked, if it offers one.
-    pub(crate) async fn listen(&self, router: &Router) {
-        let (mut pause, mut offered) = (*RECONNECT.start(), false);
-        loop {
-            let opened = Instant::now();
-            match self.send(Method::GET, Bytes::new()).await {
-                Ok(response)
-                    if response.status().is_success()
-                        && has_content_type(response.headers(), sse::CONTENT_TYPE) =>
-                {
-                    offered = true;
-                    let mut events = response.into_body().events(self.settings.load().body_bytes);
-                    // However it ended, reading the lists again finds out what became of the server.
-                    let _ = self.follow(&mut events, None, router).await;
-                }
-                Ok(response) if !offered && !response.status().is_server_error() => return,
-                _ => {}
-            }
-            if offered {
-                router.changed.notify_one();
-            }
-            pause = if opened.elapsed() > pause * 2 {
-                *RECONNECT.start()
-            } else {
-                (pause * 2).min(*RECONNECT.end())
-            };
-            tokio::time::sleep(pause).await;
+    pub(crate) async fn open_stream(&self, last_event: Option<HeaderValue>) -> Result<Events, Failure> {
+        let headers =
+            last_event.map(|id| HeaderMap::from_iter([(HeaderName::from_static("last-event-id"), id)]));
+        let response = self.send(Method::GET, Bytes::new(), headers.as_ref()).await?;
+        let status = response.status();
+        if status.is_success() && has_content_type(response.headers(), sse::CONTENT_TYPE) {
+            return Ok(response.into_body().events(self.settings.load().body_bytes));
         }
+        let kind = if status.is_server_error() { FailureKind::Unreachable } else { FailureKind::Refused };
+        Err(kind.because(format_args!("it answered HTTP {status} in place of an event stream")))
+    }
+
+    /// Reads the stream on which a legacy server speaks unasked, until it ends.
+    pub(crate) async fn listen(self: &Arc<Self>, router: &Arc<Router>) -> Result<(), Failure> {
+        self.follow(&mut self.open_stream(None).await?, None, router).await.map(drop)
     }
 
     /// Routes a stream's messages until it ends or answers the request `id`.
     async fn follow(
-        &self,
+        self: &Arc<Self>,
         events: &mut Events,
         id: Option<u64>,
-        router: &Router,
+        router: &Arc<Router>,
     ) -> Result<Option<Reply>, Failure> {
         while let Some(event) = events.next().await.map_err(unreadable)? {
             if !matches!(&*event.name, b"" | b"message") {
@@ -176,8 +201,11 @@ impl HttpTransport {
                     return Ok(Some(reply));
                 }
                 message => {
-                    if let Some(answer) = router.receive(message) {
-                        self.tell(answer).await?;
+                    if let Some(answering) = router.receive(message, id) {
+                        let http = self.clone();
+                        tokio::spawn(async move {
+                            tokio::time::timeout(ANSWER_TIMEOUT, http.tell(answering.await?)).await.ok()
+                        });
                     }
                 }
             }
@@ -186,7 +214,12 @@ impl HttpTransport {
         Ok(None)
     }
 
-    async fn send(&self, method: Method, body: Bytes) -> Result<Response<ReplyBody>, Failure> {
+    async fn send(
+        &self,
+        method: Method,
+        body: Bytes,
+        extra: Option<&HeaderMap>,
+    ) -> Result<Response<ReplyBody>, Failure> {
         let mut retried = false;
         loop {
             let credentials = match &self.credentials {
@@ -194,7 +227,7 @@ impl HttpTransport {
                 None => None,
             };
             let mut request = self.request(method.clone(), body.clone());
-            for (name, value) in credentials.iter().flat_map(|(_, headers)| headers.iter()) {
+            for (name, value) in credentials.iter().map(|(_, headers)| &**headers).chain(extra).flatten() {
                 request.headers_mut().insert(name, value.clone());
             }
             let response = self.endpoint.send(request).await.map_err(|error| match error {
@@ -203,7 +236,8 @@ impl HttpTransport {
             })?;
             let again = match (response.status().as_u16(), credentials) {
                 (401, Some((credentials, headers))) => credentials.refused(&headers).await,
-                (307 | 308, None) => self.adopt_redirect(response.headers()),
+                // Python's servers send `/mcp` on to `/mcp/`, or the other way round.
+                (307 | 308, None) => location(response.headers()).is_some_and(|target| self.move_to(target)),
                 _ => false,
             };
             if !again || std::mem::replace(&mut retried, true) {
@@ -229,31 +263,27 @@ impl HttpTransport {
         if let Some(session) = self.session.get() {
             headers.insert(SESSION_HEADER, session.clone());
         }
-        if let Some(revision) = self.revision.get() {
+        if let Some(revision) = *self.revision.lock() {
             headers.insert(VERSION_HEADER, HeaderValue::from_static(revision.as_str()));
         }
         request
     }
 
-    fn location(&self, headers: &HeaderMap) -> Option<Url> {
-        self.url.join(headers.get(header::LOCATION)?.to_str().ok()?).ok()
-    }
-
-    /// Python's servers send `/mcp` on to `/mcp/`, or the other way round.
-    fn adopt_redirect(&self, headers: &HeaderMap) -> bool {
-        let target = self.location(headers).filter(|target| target.origin() == self.url.origin());
+    /// Sends all later requests to `target`, unless that is on another origin.
+    pub(crate) fn move_to(&self, target: &str) -> bool {
+        let target = self.url.join(target).ok().filter(|target| target.origin() == self.url.origin());
         let path = target
             .and_then(|target| target[url::Position::BeforePath..url::Position::AfterQuery].parse().ok());
         path.is_some_and(|path| self.moved.set(path).is_ok())
     }
 
     /// Makes sense of a status other than success.
-    async fn refusal(&self, id: u64, head: http::response::Parts, body: ReplyBody) -> Answer {
+    async fn refusal(&self, id: Option<u64>, head: http::response::Parts, body: ReplyBody) -> Answer {
         let (status, has_session) = (head.status, self.session.get().is_some());
         let body = read_body(body, ERROR_BYTES).await.unwrap_or_default();
         let (answered, error) = match Message::from_server(body) {
             Ok(Message::Response { id: answered, reply: Reply::Error(error) }) => {
-                (answered.as_u64() == Some(id), Some(error))
+                (id.is_some() && answered.as_u64() == id, Some(error))
             }
             _ => (false, None),
         };
@@ -267,18 +297,24 @@ impl HttpTransport {
             {
                 FailureKind::SessionExpired
             }
+            // The server behind the URL may have been replaced by one of the other era.
+            (StatusCode::BAD_REQUEST, _)
+                if !answered && self.revision.lock().is_some_and(|spoken| spoken.era() == Era::Modern) =>
+            {
+                FailureKind::SessionExpired
+            }
             (_, Some(error)) if answered => return Ok(Reply::Error(error)),
             _ if status.is_redirection() => {
-                let target =
-                    self.location(&head.headers).map_or("nowhere".to_owned(), |url| names::shown_url(&url));
+                let target = location(&head.headers)
+                    .and_then(|target| self.url.join(target).ok())
+                    .map_or("nowhere".to_owned(), |url| names::shown_url(&url));
                 let detail = format!(
                     "it redirects to {target}, which Mesh does not follow; use that URL if you trust it"
                 );
                 return Err(FailureKind::Unreachable.because(detail));
             }
-            _ if status.is_client_error() || status == StatusCode::SERVICE_UNAVAILABLE => {
-                FailureKind::Unreachable
-            }
+            (StatusCode::SERVICE_UNAVAILABLE, _) => FailureKind::Unreachable,
+            _ if status.is_client_error() => FailureKind::Refused,
             _ => FailureKind::Lost,
         };
         Err(kind.because(format_args!("it answered HTTP {status}{said}")))
@@ -290,7 +326,11 @@ fn answers(answered: &Json, reply: &Reply, id: u64) -> bool {
     answered.as_u64() == Some(id) || answered.is_null() && matches!(reply, Reply::Error(_))
 }
 
-fn unreadable(error: ReadError) -> Failure {
+fn location(headers: &HeaderMap) -> Option<&str> {
+    headers.get(header::LOCATION)?.to_str().ok()
+}
+
+pub(crate) fn unreadable(error: ReadError) -> Failure {
     let kind = match error {
         ReadError::TooLarge(_) => FailureKind::TooLarge,
         ReadError::Broken(_) => FailureKind::Lost,

@@ -28,9 +28,9 @@ pub struct Invalid {
 const MAX_ID_BYTES: usize = 512;
 
 impl Message {
-    /// Parses what a client sent, where the bulk is a call's arguments.
+    /// Parses what a client sent, where the bulk is a call's arguments, or those within `mesh_call`'s.
     pub fn from_client(bytes: Bytes) -> Result<Self, Invalid> {
-        Self::parse(bytes, &["params", "arguments"])
+        Self::parse(bytes, &["params", "arguments", "arguments"])
     }
 
     /// Parses what a server sent, where the bulk is a result.

@@ -1,25 +1,31 @@
-//! The connector contract over an MCP session, which is opened again whenever it is lost.
+//! The connector contract over MCP sessions, and which session a call goes to.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use async_trait::async_trait;
-use mesh_mcp::Client;
-use mesh_tools::{Connector, Diagnostics, Permit, Request};
+use futures_util::future::join_all;
+use mesh_mcp::{Client, Offer, Relayed};
+use mesh_tools::{Connector, Diagnostics, Permit, Request, SessionPolicy};
 use mesh_wire::{
-    Json, LiveSettings,
-    json::Writer,
-    relay::{Failure, FailureKind, Listener, Reply},
+    LiveSettings,
+    api::SessionMode,
+    relay::{Era, Failure, FailureKind, Inventory, Listener, Noticed, Reply},
 };
-use parking_lot::Mutex;
-use tokio::time::Instant;
 
-use crate::redact::Redactor;
+use crate::{lane::Lane, private::PrivateLanes, redact::Redactor};
 
 /// What differs between transports.
 #[async_trait]
 pub(crate) trait Dialer: Send + Sync {
+    /// The eras to try, in order. If the first is the modern one, sessions are taken to be cheap, and a
+    /// server of both eras gets a legacy one as well.
+    fn eras(&self) -> &'static [Era];
+
     /// Opens a session, handshake included, in bounded time.
-    async fn dial(&self) -> Result<Client, Failure>;
+    async fn dial(&self, offer: Offer<'_>) -> Result<Client, Failure>;
 
     /// Waits until nothing is left of the sessions that were dropped.
     async fn settle(&self) {}
@@ -33,61 +39,94 @@ pub(crate) trait Dialer: Send + Sync {
 
 pub(crate) struct McpConnector<D> {
     dialer: D,
+    policy: SessionPolicy,
     settings: LiveSettings,
-    session: Mutex<Option<Arc<Client>>>,
-    /// Held while dialling. It keeps the last failure for those who waited through that attempt.
-    dialling: tokio::sync::Mutex<Option<(Instant, Failure)>>,
+    /// It reads the lists, and takes every call that has no reason to go elsewhere.
+    main: Lane,
+    /// For a server of both eras. Its tools may ask a legacy client in ways that the modern era has dropped.
+    legacy: Lane,
+    refuses_legacy: AtomicBool,
+    private: Arc<PrivateLanes>,
+    /// Set once the server has asked a question that a shared session cannot attribute.
+    has_outgrown_sharing: AtomicBool,
 }
 
+/// The session for one call, and the private lane that is in use for as long as this is held.
+type Chosen = (Arc<Client>, Option<Arc<Lane>>);
+
 impl<D: Dialer> McpConnector<D> {
-    pub(crate) fn new(dialer: D, settings: LiveSettings) -> Self {
-        Self { dialer, settings, session: Mutex::default(), dialling: tokio::sync::Mutex::default() }
+    pub(crate) fn new(dialer: D, policy: SessionPolicy, settings: LiveSettings) -> Self {
+        Self {
+            dialer,
+            policy,
+            private: PrivateLanes::new(settings.clone()),
+            settings,
+            main: Lane::default(),
+            legacy: Lane::default(),
+            refuses_legacy: AtomicBool::new(false),
+            has_outgrown_sharing: AtomicBool::new(false),
+        }
     }
 
-    fn open_session(&self) -> Option<Arc<Client>> {
-        self.session.lock().clone().filter(|client| client.is_open())
+    async fn session(&self, lane: &Lane, eras: &[Era]) -> Result<Arc<Client>, Failure> {
+        let session =
+            lane.session(|| self.dialer.dial(Offer { eras, roots: self.policy.passes_roots })).await;
+        session.map_err(|failure| self.redacted(failure))
     }
 
-    async fn session(&self) -> Result<Arc<Client>, Failure> {
-        if let Some(client) = self.open_session() {
-            return Ok(client);
+    async fn main_session(&self) -> Result<Arc<Client>, Failure> {
+        self.session(&self.main, self.dialer.eras()).await
+    }
+
+    async fn choose(&self, call: &Relayed<'_>) -> Result<Chosen, Failure> {
+        let main = self.main_session().await?;
+        let has_cheap_sessions = self.dialer.eras().first() == Some(&Era::Modern);
+        if main.era() == Era::Legacy || !has_cheap_sessions {
+            return self.shared_or_private(call, main).await;
         }
-        let asked = Instant::now();
-        let mut last_failure = self.dialling.lock().await;
-        if let Some(client) = self.open_session() {
-            return Ok(client);
+        // A modern server on HTTP keeps nothing between requests, so there is nothing to keep apart.
+        if call.abilities.era == Era::Legacy
+            && !self.refuses_legacy.load(Relaxed)
+            && call.abilities.can_be_asked()
+        {
+            match self.session(&self.legacy, &[Era::Legacy]).await {
+                Ok(legacy) => return self.shared_or_private(call, legacy).await,
+                Err(failure) => self.refuses_legacy.store(failure.kind == FailureKind::Refused, Relaxed),
+            }
         }
-        if let Some((_, failure)) = last_failure.as_ref().filter(|(at, _)| *at > asked) {
-            return Err(failure.clone());
+        Ok((main, None))
+    }
+
+    async fn shared_or_private(&self, call: &Relayed<'_>, shared: Arc<Client>) -> Result<Chosen, Failure> {
+        if !self.is_private(&shared) {
+            return Ok((shared, None));
         }
-        match self.dialer.dial().await {
-            Ok(client) => Ok(self.session.lock().insert(Arc::new(client)).clone()),
-            Err(mut failure) => {
-                // Whatever became of the handshake, the caller's own request was never sent.
-                if matches!(failure.kind, FailureKind::Lost | FailureKind::SessionExpired) {
-                    failure.kind = FailureKind::Unreachable;
+        // Whoever has had the shared session alone keeps it, and the state in it.
+        let is_inherited = shared.has_served_only(call.principal);
+        let lane = self.private.lane(call.principal, || {
+            if is_inherited { Lane::holding(shared.clone()) } else { Lane::default() }
+        })?;
+        Ok((self.session(&lane, &[shared.era()]).await?, Some(lane)))
+    }
+
+    fn is_private(&self, shared: &Client) -> bool {
+        match self.policy.mode {
+            SessionMode::Shared => false,
+            SessionMode::PerUser => true,
+            SessionMode::Auto => {
+                if shared.asks_unattributed() {
+                    self.has_outgrown_sharing.store(true, Relaxed);
                 }
-                Err(last_failure.insert((Instant::now(), self.redacted(failure))).1.clone())
+                self.has_outgrown_sharing.load(Relaxed)
             }
         }
     }
 
-    /// Runs `request` on the session, and once more on a new one if the upstream had forgotten the first.
-    async fn on_session<T, F>(&self, request: impl Fn(Arc<Client>) -> F) -> Result<T, Failure>
-    where
-        F: Future<Output = Result<T, Failure>>,
-    {
-        let mut is_first_try = true;
-        loop {
-            let client = self.session().await?;
-            match request(client.clone()).await {
-                Err(failure) if failure.kind == FailureKind::SessionExpired && is_first_try => {
-                    client.expire(failure)
-                }
-                outcome => return outcome.map_err(|failure| self.redacted(failure)),
-            }
-            is_first_try = false;
-        }
+    /// Whether to try once more: the upstream had forgotten the session, so it ran nothing.
+    fn should_repeat<T>(client: &Client, outcome: &Result<T, Failure>, is_first_try: &mut bool) -> bool {
+        let Err(failure @ Failure { kind: FailureKind::SessionExpired, .. }) = outcome else { return false };
+        client.expire(failure.clone());
+        std::mem::take(is_first_try)
     }
 
     fn redacted(&self, failure: Failure) -> Failure {
@@ -98,21 +137,23 @@ impl<D: Dialer> McpConnector<D> {
 #[async_trait]
 impl<D: Dialer> Connector for McpConnector<D> {
     async fn connect(&self) -> Result<(), Failure> {
-        self.session().await.map(drop)
+        self.main_session().await.map(drop)
     }
 
-    async fn list_tools(&self) -> Result<Vec<Json>, Failure> {
-        let limit = self.settings.load().body_bytes;
-        self.on_session(|client| async move {
-            match client.list("tools/list", "tools", limit).await {
-                // Some servers have tools without declaring them, so all are asked.
-                Err(failure) if failure.kind == FailureKind::Rubbish && !client.offers("tools") => {
-                    Ok(Vec::new())
-                }
-                listed => listed,
+    async fn inventory(&self) -> Result<Inventory, Failure> {
+        let (limit, mut is_first_try) = (self.settings.load().body_bytes, true);
+        loop {
+            let client = self.main_session().await?;
+            let outcome = client.inventory(limit).await;
+            if !Self::should_repeat(&client, &outcome, &mut is_first_try) {
+                let mut inventory = outcome.map_err(|failure| self.redacted(failure))?;
+                inventory
+                    .warnings
+                    .iter_mut()
+                    .for_each(|warning| *warning = self.dialer.redactor().apply(warning));
+                return Ok(inventory);
             }
-        })
-        .await
+        }
     }
 
     async fn call(
@@ -121,39 +162,58 @@ impl<D: Dialer> Connector for McpConnector<D> {
         request: &Request,
         listener: Arc<dyn Listener>,
     ) -> Result<Reply, Failure> {
-        let params = |params: &mut Writer, progress_token: u64| {
-            params.string("name", permit.tool()).members(&request.unknown);
-            params.object("_meta", |meta| {
-                permit.write_scope(meta.members(&request.meta).number("progressToken", progress_token))
-            });
-            params.object("arguments", |arguments| {
-                arguments.members(&request.arguments);
-            });
+        let call = Relayed {
+            method: permit.method,
+            subject: permit.subject,
+            params: &|params| permit.write_params(request, params),
+            meta: &|meta| permit.write_meta(request, meta),
+            payload: request.arguments.size() + 256,
+            mirrored: permit.tool.map(|tool| request.mirrored(tool)).unwrap_or_default(),
+            task_support: permit.tool.map(|tool| tool.task_support).unwrap_or_default(),
+            principal: permit.principal.id,
+            abilities: &request.abilities,
+            retry: &request.retry,
+            listener,
         };
-        let (payload, listener) = (request.arguments.size() + 256, &listener);
-        self.on_session(|client| async move {
-            client.request("tools/call", payload, params, Some(listener.clone())).await
-        })
-        .await
+        let mut is_first_try = true;
+        loop {
+            let (client, _lane) = self.choose(&call).await?;
+            let outcome = client.relay(&call).await;
+            if !Self::should_repeat(&client, &outcome, &mut is_first_try) {
+                return outcome.map_err(|failure| self.redacted(failure));
+            }
+        }
     }
 
-    async fn changed(&self) -> Result<(), Failure> {
-        let Some(client) = self.session.lock().clone() else { return Ok(()) };
-        match client.changed().await {
-            Err(failure) if failure.kind != FailureKind::SessionExpired => Err(self.redacted(failure)),
-            _ => Ok(()),
-        }
+    async fn changed(&self) -> Result<Noticed, Failure> {
+        let Some(client) = self.main.latest() else { return Ok(Noticed::default()) };
+        let on_legacy = async { self.legacy.open()?.changed().await.ok() };
+        let changed = tokio::select! {
+            changed = client.changed() => changed,
+            Some(noticed) = on_legacy => Ok(noticed),
+        };
+        changed.or_else(|failure| match failure.kind {
+            FailureKind::SessionExpired => Ok(Noticed::default()),
+            _ => Err(self.redacted(failure)),
+        })
     }
 
     async fn disconnect(&self) {
-        let client = self.session.lock().take();
-        if let Some(client) = client {
-            client.close().await;
-        }
+        join_all(self.private.take_all().iter().map(|lane| lane.close())).await;
+        tokio::join!(self.main.close(), self.legacy.close());
+        self.refuses_legacy.store(false, Relaxed);
         self.dialer.settle().await;
     }
 
     fn diagnostics(&self) -> Diagnostics {
-        self.dialer.diagnostics()
+        let mut diagnostics = self.dialer.diagnostics();
+        if self.has_outgrown_sharing.load(Relaxed) {
+            diagnostics.warnings.push(
+                "it asks questions without saying for which call, so each user now gets their own session; \
+                 `--sessions per-user` makes that so from the start"
+                    .into(),
+            );
+        }
+        diagnostics
     }
 }

@@ -1,14 +1,14 @@
-//! Opens sessions over Streamable HTTP.
+//! Opens sessions over Streamable HTTP, or the HTTP+SSE transport before it.
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use mesh_mcp::{Client, Credentials, HttpTransport, Transport};
+use mesh_mcp::{Client, Credentials, HttpTransport, Offer, Transport, over_old_sse};
 use mesh_wire::{
     LiveSettings, Result, Secret,
     api::{Auth, HttpTarget},
     names,
-    relay::{Failure, FailureKind},
+    relay::{Era, Failure, FailureKind},
 };
 use url::Url;
 
@@ -45,15 +45,27 @@ impl HttpDialer {
 
 #[async_trait]
 impl Dialer for HttpDialer {
-    async fn dial(&self) -> Result<Client, Failure> {
-        let transport = HttpTransport::new(&self.url, self.credentials.clone(), self.settings.clone())?;
+    fn eras(&self) -> &'static [Era] {
+        &[Era::Modern, Era::Legacy]
+    }
+
+    async fn dial(&self, offer: Offer<'_>) -> Result<Client, Failure> {
+        let transport = || HttpTransport::new(&self.url, self.credentials.clone(), self.settings.clone());
+        let connect = async {
+            match Client::connect(Transport::http(transport()?), offer).await {
+                // A server of the old transport refuses a POST to the URL of its stream.
+                Err(refusal) if refusal.kind == FailureKind::Refused => {
+                    let old = over_old_sse(transport()?).await.map_err(|_| refusal)?;
+                    Client::connect(old, Offer { eras: &[Era::Legacy], ..offer }).await
+                }
+                connected => connected,
+            }
+        };
         let silent = |_| {
             FailureKind::Silent
                 .because(format_args!("no answer to the handshake within {HANDSHAKE_TIMEOUT:?}"))
         };
-        tokio::time::timeout(HANDSHAKE_TIMEOUT, Client::connect(Transport::http(transport)))
-            .await
-            .map_err(silent)?
+        tokio::time::timeout(HANDSHAKE_TIMEOUT, connect).await.map_err(silent)?
     }
 
     fn redactor(&self) -> &Redactor {

@@ -3,13 +3,15 @@
 mod auth;
 mod connector;
 mod http;
+mod lane;
 mod oauth;
+mod private;
 mod redact;
 mod stdio;
 
 use std::sync::Arc;
 
-use mesh_tools::{Connector, ConnectorFactory};
+use mesh_tools::{Connector, ConnectorFactory, SessionPolicy};
 use mesh_wire::{LiveSettings, Result, api::Transport};
 pub use stdio::{Launcher, SUPERVISE_COMMAND, supervise};
 
@@ -21,16 +23,16 @@ pub struct Remotes {
 }
 
 impl ConnectorFactory for Remotes {
-    fn build(&self, transport: &Transport) -> Result<Arc<dyn Connector>> {
+    fn build(&self, transport: &Transport, sessions: SessionPolicy) -> Result<Arc<dyn Connector>> {
         let settings = self.settings.clone();
         Ok(match transport {
             Transport::StreamableHttp(target) => {
-                Arc::new(McpConnector::new(HttpDialer::new(target, settings.clone())?, settings))
+                Arc::new(McpConnector::new(HttpDialer::new(target, settings.clone())?, sessions, settings))
             }
-            Transport::Stdio(target) => Arc::new(McpConnector::new(
-                StdioDialer::new(target, self.launcher.clone(), settings.clone())?,
-                settings,
-            )),
+            Transport::Stdio(target) => {
+                let dialer = StdioDialer::new(target, self.launcher.clone(), settings.clone())?;
+                Arc::new(McpConnector::new(dialer, sessions, settings))
+            }
         })
     }
 }

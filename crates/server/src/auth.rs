@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
-use http::{header, request::Parts};
+use http::{HeaderMap, header, request::Parts};
 use mesh_wire::{Caller, Digest, Error, ErrorKind, Result, TokenKind};
 
 use crate::{Core, extract::Refusal, listen::Peer};
@@ -17,10 +17,14 @@ pub(crate) struct Credential {
 
 impl Credential {
     pub(crate) fn of(request: &Parts) -> Result<Self> {
-        let value = request.headers.get(header::AUTHORIZATION).map(http::HeaderValue::as_bytes);
+        Self::new(&request.headers, request.extensions.get().copied())
+    }
+
+    pub(crate) fn new(headers: &HeaderMap, peer: Option<Peer>) -> Result<Self> {
+        let value = headers.get(header::AUTHORIZATION).map(http::HeaderValue::as_bytes);
         match value.and_then(|value| value.split_at_checked("Bearer ".len())) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"Bearer ") => {
-                Ok(Self { token: Digest::of(token.trim_ascii()), peer: request.extensions.get().copied() })
+                Ok(Self { token: Digest::of(token.trim_ascii()), peer })
             }
             _ => Err(unauthenticated("this needs a token, as `Authorization: Bearer TOKEN`")),
         }

@@ -46,7 +46,7 @@ struct Core {
     store: Store,
     access: Arc<Access>,
     catalog: Catalog,
-    gateway: Gateway,
+    gateway: Arc<Gateway>,
     chat: Chat,
     intake: Intake,
     /// Where Core listens.

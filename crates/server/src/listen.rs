@@ -1,6 +1,7 @@
 //! Accepts connections, from the network and on the data folder's socket.
 
 use std::{
+    convert::Infallible,
     fs, io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     os::unix::fs::PermissionsExt,
@@ -11,7 +12,8 @@ use std::{
 };
 
 use axum::Router;
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use futures_util::FutureExt;
+use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use mesh_store::DataFolder;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -22,7 +24,6 @@ use tokio::{
     sync::Semaphore,
 };
 use tokio_rustls::TlsAcceptor;
-use tower_service::Service;
 use url::Url;
 
 use crate::{Core, routes};
@@ -39,6 +40,12 @@ const MAX_SOCKET_PATH: usize = 103;
 pub(crate) enum Peer {
     Network(IpAddr),
     LocalSocket,
+}
+
+impl Peer {
+    pub(crate) fn of<B>(request: &http::Request<B>) -> Option<Self> {
+        request.extensions().get().copied()
+    }
 }
 
 /// The socket's file, removed on drop.
@@ -135,11 +142,9 @@ impl Front {
 
     /// Serves one connection. Its errors are the client's: a reset, or bytes that are not HTTP.
     async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer) {
-        let router = parking_lot::Mutex::new(self.router);
-        let service = service_fn(|mut request: http::Request<Incoming>| {
-            request.extensions_mut().insert(peer);
-            router.lock().call(request)
-        });
+        let (core, router) = (&self.core, &self.router);
+        let service =
+            service_fn(|request| routes::answer(core, router, peer, request).map(Ok::<_, Infallible>));
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));

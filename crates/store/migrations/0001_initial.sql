@@ -78,13 +78,17 @@ CREATE TABLE connectors (
     timeout_seconds      BIGINT NOT NULL,
     max_concurrent_calls BIGINT NOT NULL,
     log_arguments        BOOLEAN NOT NULL,
-    enabled              BOOLEAN NOT NULL
+    enabled              BOOLEAN NOT NULL,
+    sessions             TEXT NOT NULL,
+    pass_roots           BOOLEAN NOT NULL,
+    -- For a pinned connector, the digests of its accepted tools, end to end.
+    accepted_tools       BYTEA
 );
 
 -- What each connector last listed, so that its names stay its own while it is down, across restarts too.
 CREATE TABLE connector_listings (
     connector_id TEXT PRIMARY KEY REFERENCES connectors (id) ON DELETE CASCADE,
-    tools        TEXT NOT NULL
+    inventory    TEXT NOT NULL
 );
 
 CREATE TABLE connector_grants (

@@ -2,7 +2,7 @@
 
 use mesh_wire::{
     ConnectorId, Digest, Error, GroupId, Json, LoginId, PrincipalId, Result, Time, TokenId, TokenKind,
-    api::{Door, Outcome},
+    api::{Door, Outcome, SessionMode},
     scope::ChatMode,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -138,7 +138,7 @@ stored_as!(
 );
 stored_as!(
     Text(String), variant_name, |name| serde_json::from_value(name.into()).ok(),
-    for TokenKind, ChatMode, Door, Outcome
+    for TokenKind, ChatMode, Door, Outcome, SessionMode
 );
 
 fn variant_name(variant: &impl Serialize) -> String {

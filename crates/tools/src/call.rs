@@ -3,15 +3,15 @@
 use std::{fmt, pin::pin, sync::Arc};
 
 use mesh_wire::{
-    Caller, Json, Time,
+    Caller, Json, Object, Time,
     api::{Door, Outcome},
-    relay::{FailureKind, Listener, Reply},
+    relay::{FailureKind, Listener, Method, Reply},
     scope::{self, ChatMode},
 };
 use tokio::time::Instant;
 
 use crate::{
-    CallRecord, Health, Permit, Registry, Request, Row,
+    CallRecord, Permit, Registry, Request, Row, Wanted,
     deadline::{Deadline, Expiry},
     slot::Slot,
 };
@@ -19,19 +19,22 @@ use crate::{
 /// How much of an unknown name is logged and echoed.
 const SHOWN_NAME_BYTES: usize = 200;
 
-pub enum Wanted {
-    /// As it stands in the caller's listing.
-    Name(String),
-    Address(String),
-}
-
 pub struct Call {
     pub caller: Caller,
     pub door: Door,
     pub mode: Option<ChatMode>,
+    pub method: Method,
     pub wanted: Wanted,
     pub request: Request,
     pub listener: Option<Arc<dyn Listener>>,
+}
+
+impl Call {
+    /// A tool call by a caller that takes nothing but the answer.
+    pub fn plain(caller: Caller, door: Door, wanted: Wanted, arguments: Object) -> Self {
+        let request = Request { arguments, ..Request::default() };
+        Self { caller, door, mode: None, method: Method::CallTool, wanted, request, listener: None }
+    }
 }
 
 /// Why a call got no answer. Any caller may read it.
@@ -45,43 +48,43 @@ pub enum CallError {
 }
 
 impl Registry {
-    /// Calls a tool. Dropping the future cancels the call.
+    /// Calls a tool, or asks for a prompt or resource. Dropping the future cancels the call.
     pub async fn call(&self, call: Call) -> Result<Reply, CallError> {
-        let Call { caller, door, mode, wanted, mut request, listener } = call;
-        let resolved = self.snapshot().resolve(&caller.principal, &wanted).map(|(entry, tool)| {
-            let was_offline = matches!(entry.status.health, Health::Offline(_));
-            (
-                entry.slot.clone(),
-                entry.status.row.clone(),
-                tool.name.clone(),
-                tool.address.clone(),
-                was_offline,
-            )
-        });
+        let Call { caller, door, mode, method, wanted, mut request, listener } = call;
+        let started = Instant::now();
         let log = |address, outcome, arguments| Logged {
             registry: self,
             caller: &caller,
             door,
-            started: Instant::now(),
+            started,
             address,
             outcome,
             arguments,
         };
-        let Some((slot, row, tool, address, was_offline)) = resolved else {
-            let (Wanted::Name(name) | Wanted::Address(name)) = &wanted;
-            let name: Arc<str> = name[..name.floor_char_boundary(SHOWN_NAME_BYTES)].into();
-            drop(log(name.clone(), Outcome::Refused, None));
+        let Some(target) = self.snapshot().resolve(&caller.principal, method, &wanted) else {
+            let name: Arc<str> = wanted.text()[..wanted.text().floor_char_boundary(SHOWN_NAME_BYTES)].into();
+            let asked_for = if method == Method::CallTool { name.clone() } else { method.as_str().into() };
+            drop(log(asked_for, Outcome::Refused, None));
             return Err(CallError::Unknown(name));
         };
+        let (slot, row) = (&target.entry.slot, &target.entry.status.row);
 
         request.arguments.retain(|key| !scope::is_reserved_argument(key));
         request.meta.retain(|key| !scope::is_reserved_meta(key));
-        let mut logged =
-            log(address, Outcome::Cancelled, row.log_arguments.then(|| request.arguments.to_json()));
-        let permit = Permit { principal: &caller.principal, tool: &tool, mode };
-        let deadline = Arc::new(Deadline::new(logged.started, listener));
-        let answer = self.dispatch(&slot, &row, &permit, &request, deadline, logged.started).await;
-        if was_offline && answer.is_ok() {
+        let mut logged = log(
+            target.logged_as(method),
+            Outcome::Cancelled,
+            row.log_arguments.then(|| request.arguments.to_json()),
+        );
+        let permit = Permit {
+            principal: &caller.principal,
+            method,
+            subject: target.subject(),
+            tool: target.tool(),
+            mode,
+        };
+        let answer = self.dispatch(slot, row, &permit, &request, listener, started).await;
+        if target.entry.is_offline() && answer.is_ok() {
             slot.hasten();
         }
         logged.outcome = match &answer {
@@ -98,31 +101,45 @@ impl Registry {
         row: &Row,
         permit: &Permit<'_>,
         request: &Request,
-        deadline: Arc<Deadline>,
+        listener: Option<Arc<dyn Listener>>,
         started: Instant,
     ) -> Result<Reply, CallError> {
         if let Some(kind) = slot.breaker.dark(started) {
             return Err(CallError::Failed(row.name.clone(), kind));
         }
-        let mut expiry = pin!(deadline.expiry(row.timeout, self.settings.load().call_ceiling));
-        let _turn = tokio::select! {
-            biased;
-            turn = slot.limiter.enter(permit.principal.id) => turn,
-            _ = &mut expiry => None,
+        let (ceiling, question_timeout) = {
+            let settings = self.settings.load();
+            (settings.call_ceiling, settings.question_timeout)
+        };
+        let deadline = Arc::new(Deadline::new(started, listener, question_timeout));
+        // A connector that floods uses up the task's budget, without which a timer never fires.
+        let mut expiry = pin!(tokio::task::coop::unconstrained(deadline.expiry(row.timeout, ceiling)));
+
+        // A subscription lasts, so it takes no turn and does not outlive its connector.
+        let is_subscription = permit.method == Method::Subscribe;
+        let mut _turn = None;
+        if !is_subscription {
+            let turn = tokio::select! {
+                biased;
+                turn = slot.limiter.enter(permit.principal.id) => turn,
+                _ = &mut expiry => None,
+            };
+            _turn = Some(turn.ok_or_else(|| CallError::Busy(row.name.clone()))?);
+            // Time in the queue is not the tool's.
+            deadline.renew();
         }
-        .ok_or_else(|| CallError::Busy(row.name.clone()))?;
-        // Time in the queue is not the tool's.
-        deadline.renew();
 
         let answer = tokio::select! {
             biased;
             answer = slot.connector.call(permit, request, deadline.clone()) => answer,
-            // A connector that floods uses up the task's budget, without which a timer never fires.
-            expiry = tokio::task::coop::unconstrained(expiry) => return Err(CallError::Expired(row.name.clone(), expiry)),
+            expiry = expiry => return Err(CallError::Expired(row.name.clone(), expiry)),
+            () = async { slot.retired.cancelled().await }, if is_subscription => Err(FailureKind::Lost.because("it was changed or removed")),
         };
         answer.inspect(|_| slot.breaker.reset()).map_err(|failure| {
             tracing::warn!("a call to the connector {} failed: {:?}", row.name, failure.detail);
-            if matches!(failure.kind, FailureKind::Unreachable | FailureKind::Unauthorized) {
+            if !is_subscription
+                && matches!(failure.kind, FailureKind::Unreachable | FailureKind::Unauthorized)
+            {
                 slot.breaker.failed(started, failure.kind);
                 slot.hasten();
             }

@@ -5,21 +5,22 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mesh_wire::{
     Json, Object, Principal,
-    api::Transport,
+    api::{SessionMode, Transport},
     json::Writer,
-    relay::{Failure, Listener, Reply},
+    relay::{Abilities, Failure, Inventory, Listener, Method, Noticed, Reply, Retry},
     scope::{ChatMode, SCOPE_KEY, Scope, USER_KEY},
 };
+
+use crate::Tool;
 
 #[async_trait]
 pub trait Connector: Send + Sync {
     /// Makes sure that there is a session. The connector bounds how long that takes.
     async fn connect(&self) -> Result<(), Failure>;
 
-    /// The tools' definitions, as MCP writes them.
-    async fn list_tools(&self) -> Result<Vec<Json>, Failure>;
+    async fn inventory(&self) -> Result<Inventory, Failure>;
 
-    /// Calls the tool that the permit names. Dropping the future cancels the call.
+    /// Does what the permit names. Dropping the future cancels it.
     async fn call(
         &self,
         permit: &Permit<'_>,
@@ -27,19 +28,25 @@ pub trait Connector: Send + Sync {
         listener: Arc<dyn Listener>,
     ) -> Result<Reply, Failure>;
 
-    /// Waits until the tools may have changed. An error means that the session was lost.
-    async fn changed(&self) -> Result<(), Failure>;
+    /// Waits until the inventory may have changed. An error means that the session was lost.
+    async fn changed(&self) -> Result<Noticed, Failure>;
 
-    /// Ends the session, if there is one. The next use opens another.
+    /// Ends every session. The next use opens another.
     async fn disconnect(&self);
 
     fn diagnostics(&self) -> Diagnostics;
 }
 
-/// Makes connectors from their rows' transports, so that the catalog need not know any of them.
+/// Makes connectors from their rows, so that the catalog need not know any transport.
 pub trait ConnectorFactory: Send + Sync {
     /// Refuses a transport that is malformed or unsafe. Nothing is connected until the connector is used.
-    fn build(&self, transport: &Transport) -> mesh_wire::Result<Arc<dyn Connector>>;
+    fn build(&self, transport: &Transport, sessions: SessionPolicy) -> mesh_wire::Result<Arc<dyn Connector>>;
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct SessionPolicy {
+    pub mode: SessionMode,
+    pub passes_roots: bool,
 }
 
 /// What an admin should know of a connector, beside its health.
@@ -49,23 +56,39 @@ pub struct Diagnostics {
     pub stderr: Vec<String>,
 }
 
-/// Leave to call one tool for one principal. Only the registry makes one, after it has checked the grant.
+/// Leave to do one thing for one principal. Only the registry makes one, after it has checked the grant.
+#[non_exhaustive]
 pub struct Permit<'a> {
-    pub(crate) principal: &'a Principal,
-    pub(crate) tool: &'a str,
+    pub principal: &'a Principal,
+    pub method: Method,
+    /// The connector's own name for the tool or prompt, or the resource's URI. Empty for a list.
+    pub subject: &'a str,
+    /// The tool, if it is one that the connector listed.
+    pub tool: Option<&'a Tool>,
     pub(crate) mode: Option<ChatMode>,
 }
 
 impl Permit<'_> {
-    /// The connector's own name for the tool.
-    pub fn tool(&self) -> &str {
-        self.tool
+    /// Writes the request's `params` as MCP has them, less `_meta`.
+    pub fn write_params(&self, request: &Request, params: &mut Writer) {
+        match self.method {
+            Method::CallTool | Method::GetPrompt => params
+                .string("name", self.subject)
+                .object("arguments", |arguments| _ = arguments.members(&request.arguments)),
+            Method::ReadResource | Method::Subscribe => params.string("uri", self.subject),
+            Method::CompletePrompt => params
+                .object("ref", |named| _ = named.string("type", "ref/prompt").string("name", self.subject)),
+            Method::CompleteResource => params
+                .object("ref", |named| _ = named.string("type", "ref/resource").string("uri", self.subject)),
+            Method::ListPrompts | Method::ListResources | Method::ListTemplates => params,
+        }
+        .members(&request.rest);
     }
 
-    /// Writes the members of `_meta` that say who is calling.
-    pub fn write_scope(&self, meta: &mut Writer) {
+    /// Writes the members of `_meta`: the caller's own, and those that say who is calling.
+    pub fn write_meta(&self, request: &Request, meta: &mut Writer) {
         let scope = Scope { user_id: self.principal.id, group_ids: &self.principal.groups, mode: self.mode };
-        meta.value(SCOPE_KEY, &scope).value(USER_KEY, &self.principal.id);
+        meta.members(&request.meta).value(SCOPE_KEY, &scope).value(USER_KEY, &self.principal.id);
     }
 }
 
@@ -74,6 +97,16 @@ impl Permit<'_> {
 pub struct Request {
     pub arguments: Object,
     pub meta: Object,
-    /// Members of the request's `params` that Mesh does not know.
-    pub unknown: Object,
+    /// The members of the request's `params` that Mesh does not act on.
+    pub rest: Object,
+    pub abilities: Abilities,
+    pub retry: Retry,
+}
+
+impl Request {
+    /// The arguments that `tool` wants repeated in headers, each with its mark.
+    pub fn mirrored<'t>(&self, tool: &'t Tool) -> Vec<(&'t str, Json)> {
+        let argument = |path: &[String]| self.arguments.get(path.first()?)?.at(&path[1..]);
+        tool.header_marks.iter().filter_map(|(mark, path)| Some((&**mark, argument(path)?))).collect()
+    }
 }

@@ -1,10 +1,11 @@
-//! How long a call may run: a timeout that progress renews, up to a ceiling.
+//! How long a call may run: a timeout that progress renews, up to a ceiling. Time spent waiting for a person
+//! counts against neither.
 
-use std::{sync::Arc, time::Duration};
+use std::{future::ready, sync::Arc, time::Duration};
 
-use mesh_wire::{Object, relay::Listener};
+use mesh_wire::relay::{Asking, Event, Listener, Question, Reply, code};
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Expiry {
@@ -14,41 +15,111 @@ pub enum Expiry {
 
 /// Stands between a connector and the caller's listener, and notes each sign of life.
 pub(crate) struct Deadline {
-    started: Instant,
-    last_heard: Mutex<Instant>,
+    clock: Arc<Mutex<Clock>>,
     caller: Option<Arc<dyn Listener>>,
+    question_timeout: Duration,
+}
+
+#[derive(Clone, Copy)]
+struct Clock {
+    /// Moved on by the length of each pause.
+    started: Instant,
+    last_heard: Instant,
+    /// Since when, and for how many reasons, the clock stands still.
+    pause: Option<(Instant, usize)>,
+}
+
+impl Clock {
+    fn pause(&mut self) {
+        self.pause.get_or_insert((Instant::now(), 0)).1 += 1;
+    }
+
+    fn resume(&mut self) {
+        match self.pause.take() {
+            Some((since, 1)) => {
+                (self.started, self.last_heard) = (self.started + since.elapsed(), Instant::now())
+            }
+            paused => self.pause = paused.map(|(since, reasons)| (since, reasons - 1)),
+        }
+    }
 }
 
 impl Deadline {
-    pub(crate) fn new(started: Instant, caller: Option<Arc<dyn Listener>>) -> Self {
-        Self { started, last_heard: Mutex::new(started), caller }
+    pub(crate) fn new(
+        started: Instant,
+        caller: Option<Arc<dyn Listener>>,
+        question_timeout: Duration,
+    ) -> Self {
+        Self {
+            clock: Arc::new(Mutex::new(Clock { started, last_heard: started, pause: None })),
+            caller,
+            question_timeout,
+        }
     }
 
     pub(crate) fn renew(&self) {
-        *self.last_heard.lock() = Instant::now();
+        self.clock.lock().last_heard = Instant::now();
     }
 
     pub(crate) async fn expiry(&self, timeout: Duration, ceiling: Duration) -> Expiry {
         let ceiling = ceiling.max(timeout);
+        let mut reached = None;
         loop {
-            let heard = *self.last_heard.lock();
-            if heard + timeout > self.started + ceiling {
-                tokio::time::sleep_until(self.started + ceiling).await;
-                return Expiry::Ceiling(ceiling);
+            let Clock { started, last_heard, pause } = *self.clock.lock();
+            let (end, expiry) = match pause {
+                Some(_) => (Instant::now() + timeout, Expiry::Silence(timeout)),
+                None if last_heard + timeout > started + ceiling => {
+                    (started + ceiling, Expiry::Ceiling(ceiling))
+                }
+                None => (last_heard + timeout, Expiry::Silence(timeout)),
+            };
+            if reached.is_some_and(|reached| end <= reached) {
+                return expiry;
             }
-            tokio::time::sleep_until(heard + timeout).await;
-            if *self.last_heard.lock() == heard {
-                return Expiry::Silence(timeout);
-            }
+            sleep_until(end).await;
+            reached = Some(end);
         }
     }
 }
 
 impl Listener for Deadline {
-    fn progress(&self, params: Object) {
-        self.renew();
-        if let Some(caller) = &self.caller {
-            caller.progress(params);
+    fn hear(&self, event: Event) {
+        match event {
+            Event::Progress(_) | Event::Task(_) => self.renew(),
+            Event::Subscribed => self.clock.lock().pause(),
+            _ => {}
         }
+        if let Some(caller) = &self.caller {
+            caller.hear(event);
+        }
+    }
+
+    fn ask(&self, question: Question) -> Asking {
+        let Some(caller) = &self.caller else {
+            return Box::pin(ready(Reply::error(
+                code::METHOD_NOT_FOUND,
+                "This caller cannot be asked questions",
+            )));
+        };
+        self.clock.lock().pause();
+        let (paused, answer) =
+            (Paused(self.clock.clone()), tokio::time::timeout(self.question_timeout, caller.ask(question)));
+        Box::pin(async move {
+            let (answer, _paused) = (answer.await, paused);
+            answer.unwrap_or_else(|_| {
+                Reply::error(
+                    code::INTERNAL_ERROR,
+                    "Nobody answered in time (the setting mcp.question_seconds)",
+                )
+            })
+        })
+    }
+}
+
+struct Paused(Arc<Mutex<Clock>>);
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        self.0.lock().resume();
     }
 }

@@ -1,6 +1,6 @@
 //! What a grant gives. A principal has a tool if any of its groups' grants gives it.
 
-use mesh_wire::{GroupId, api::ToolFilter};
+use mesh_wire::{GroupId, api::ToolFilter, relay::Kind};
 
 #[derive(Debug, Clone)]
 pub struct Grant {
@@ -27,6 +27,16 @@ pub fn ruling<'a>(filter: &'a ToolFilter, tool: &str) -> Ruling<'a> {
         Ruling::Gives
     } else {
         Ruling::NotOnAllowList
+    }
+}
+
+/// Whether a grant gives any of a kind. One that lists tools gives no prompts or resources unless it says so.
+pub(crate) fn gives_kind(filter: &ToolFilter, kind: Kind) -> bool {
+    let lists_no_tools = filter.allow.is_none() && filter.deny.is_empty();
+    match kind {
+        Kind::Tools => true,
+        Kind::Prompts => filter.prompts.unwrap_or(lists_no_tools),
+        Kind::Resources => filter.resources.unwrap_or(lists_no_tools),
     }
 }
 
@@ -65,7 +75,11 @@ mod tests {
 
     #[test]
     fn deny_wins_within_a_grant() {
-        let filter = ToolFilter { allow: Some(vec!["read_*".into()]), deny: vec!["*_secret".into()] };
+        let filter = ToolFilter {
+            allow: Some(vec!["read_*".into()]),
+            deny: vec!["*_secret".into()],
+            ..ToolFilter::default()
+        };
         assert_eq!(ruling(&filter, "read_file"), Ruling::Gives);
         assert_eq!(ruling(&filter, "read_secret"), Ruling::DeniedBy("*_secret"));
         assert_eq!(ruling(&filter, "write_file"), Ruling::NotOnAllowList);

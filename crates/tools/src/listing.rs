@@ -1,51 +1,45 @@
-//! The tools that a connector listed, checked and named.
+//! What a connector listed, checked and named.
 
-use std::{borrow::Cow, collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
-use mesh_wire::{Digest, Json, Object, names, scope};
+use mesh_wire::{
+    Digest, Json,
+    relay::{Inventory, Kind},
+};
 
-use crate::{Row, naming};
+use crate::{Row, Tool};
 
-const MAX_TOOLS: usize = 10_000;
-const MAX_NAME_BYTES: usize = 512;
+const MAX_ITEMS: usize = 10_000;
 const MAX_WARNINGS: usize = 20;
-
-#[derive(Debug)]
-pub struct Tool {
-    /// The connector's own name for it, to which grants attach.
-    pub name: Arc<str>,
-    pub address: Arc<str>,
-    pub description: Option<Json>,
-    pub input_schema: Json,
-    pub(crate) bare_name: Arc<str>,
-    pub qualified_name: Arc<str>,
-    /// Its definition under its bare name.
-    definition: Json,
-}
 
 #[derive(Debug)]
 pub struct Listing {
     pub tools: Vec<Tool>,
+    pub prompts: Vec<Item>,
+    pub resources: Vec<Item>,
+    pub templates: Vec<Item>,
     /// What was left out, and why.
     pub warnings: Vec<String>,
-    /// The array of definitions, as the connector gave them.
-    pub source: Json,
-    pub(crate) digest: Digest,
+    /// As the connector gave it.
+    pub source: Arc<Inventory>,
+    /// For each [`Kind`], of all that is listed of it.
+    pub(crate) digests: [Digest; Kind::ALL.len()],
     by_name: HashMap<Arc<str>, usize>,
 }
 
+/// A prompt, resource or template.
+#[derive(Debug)]
+pub struct Item {
+    /// Its name, URI or URI template.
+    pub key: String,
+    pub definition: Json,
+}
+
 impl Listing {
-    pub(crate) fn new(source: Json, row: &Row) -> Self {
-        let definitions = source.elements().unwrap_or_default();
-        let (mut tools, mut by_name, mut warnings) = (Vec::new(), HashMap::new(), Vec::new());
-        if definitions.len() > MAX_TOOLS {
-            warnings.push(format!(
-                "it lists {} tools, and only the first {MAX_TOOLS} are served",
-                definitions.len()
-            ));
-        }
-        for definition in definitions.into_iter().take(MAX_TOOLS) {
-            match Tool::new(definition, row) {
+    pub(crate) fn new(source: Arc<Inventory>, row: &Row) -> Self {
+        let (mut tools, mut by_name, mut warnings) = (Vec::new(), HashMap::new(), source.warnings.clone());
+        for definition in within_limit(&source.tools, "tools", &mut warnings) {
+            match Tool::new(definition.clone(), row) {
                 Ok(tool) if by_name.contains_key(&tool.name) => {
                     warnings.push(format!("it lists {:?} twice; the first is served", tool.name));
                 }
@@ -56,69 +50,48 @@ impl Listing {
                 Err(warning) => warnings.push(warning),
             }
         }
+        let prompts = items(&source.prompts, "prompts", "name", &mut warnings);
+        let resources = items(&source.resources, "resources", "uri", &mut warnings);
+        let templates = items(&source.templates, "templates", "uriTemplate", &mut warnings);
         warnings.truncate(MAX_WARNINGS);
-        Self { tools, warnings, digest: Digest::of(source.text()), source, by_name }
+
+        let digest = |one: &[Json], other: &[Json]| Digest::of(Json::array(one.iter().chain(other)).text());
+        let digests = [
+            digest(&source.tools, &[]),
+            digest(&source.prompts, &[]),
+            digest(&source.resources, &source.templates),
+        ];
+        Self { tools, prompts, resources, templates, warnings, source, digests, by_name }
     }
 
     pub fn tool(&self, name: &str) -> Option<&Tool> {
-        self.by_name.get(name).map(|&at| &self.tools[at])
+        self.position(name).map(|at| &self.tools[at])
+    }
+
+    pub(crate) fn position(&self, tool: &str) -> Option<usize> {
+        self.by_name.get(tool).copied()
     }
 }
 
-impl Tool {
-    fn new(definition: Json, row: &Row) -> Result<Self, String> {
-        let mut members = definition.members().map_err(|error| format!("a tool is left out: {error}"))?;
-        let name = members.get_str("name").filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len()));
-        let name: Arc<str> =
-            name.ok_or(format!("a tool is left out: it has no name of 1 to {MAX_NAME_BYTES} bytes"))?.into();
-        if scope::is_operator_tool(&name) {
-            return Err(format!(
-                "{name:?} is withheld: names that start with {} are reserved",
-                scope::OPERATOR_PREFIX
-            ));
-        }
-        let input_schema = object_schema(members.get("inputSchema"))
-            .ok_or_else(|| format!("{name:?} is left out: its inputSchema does not describe an object"))?;
-        let bare_name = naming::bare(&row.prefix, &name);
-        let definition = if bare_name == *name && members.get("inputSchema") == Some(&input_schema) {
-            definition
-        } else {
-            members.set("inputSchema", input_schema.clone());
-            renamed(members.clone(), &bare_name)
-        };
-        Ok(Self {
-            address: names::address(&row.name, &name).into(),
-            description: members.get("description").filter(|text| text.text().starts_with('"')).cloned(),
-            input_schema,
-            bare_name: bare_name.into(),
-            qualified_name: naming::qualified(&row.name, &name).into(),
-            definition,
-            name,
-        })
+fn within_limit<'a>(definitions: &'a [Json], what: &str, warnings: &mut Vec<String>) -> &'a [Json] {
+    if definitions.len() > MAX_ITEMS {
+        warnings
+            .push(format!("it lists {} {what}, and only the first {MAX_ITEMS} are kept", definitions.len()));
     }
-
-    /// Its definition, unchanged but for the name.
-    pub fn definition_as(&self, name: &str) -> Cow<'_, Json> {
-        if name == &*self.bare_name {
-            return Cow::Borrowed(&self.definition);
-        }
-        Cow::Owned(renamed(self.definition.members().expect("it was opened once before"), name))
-    }
+    &definitions[..definitions.len().min(MAX_ITEMS)]
 }
 
-fn renamed(mut definition: Object, name: &str) -> Json {
-    definition.set("name", Json::of(name));
-    definition.to_json()
-}
-
-/// The official clients refuse a whole list if one schema lacks `"type": "object"`, which would let one
-/// careless server take away every other's tools. A schema that only omits it gets it.
-fn object_schema(schema: Option<&Json>) -> Option<Json> {
-    let schema = schema.cloned().unwrap_or(Json::EMPTY_OBJECT);
-    let mut members = schema.members().ok()?;
-    if members.get("type").is_some() {
-        return (members.get_str("type")? == "object").then_some(schema);
+/// One item without its key or its name would make a client refuse the whole merged list.
+fn items(definitions: &[Json], what: &str, key: &str, warnings: &mut Vec<String>) -> Vec<Item> {
+    let item = |definition: &Json| {
+        let members = definition.members().ok().filter(|members| members.get_str("name").is_some())?;
+        Some(Item { key: members.get_str(key)?.into(), definition: definition.clone() })
+    };
+    let definitions = within_limit(definitions, what, warnings);
+    let items: Vec<_> = definitions.iter().filter_map(item).collect();
+    if items.len() < definitions.len() {
+        warnings
+            .push(format!("{} of its {what} are malformed, and left out", definitions.len() - items.len()));
     }
-    members.set("type", Json::of("object"));
-    Some(members.to_json())
+    items
 }

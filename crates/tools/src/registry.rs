@@ -1,21 +1,22 @@
 //! The connectors that are enabled, and the snapshot of them that requests read.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use arc_swap::ArcSwap;
 use mesh_wire::{
-    ConnectorId, Json, LiveSettings, Principal, Time, TokenId,
+    ConnectorId, Digest, Json, LiveSettings, Principal, Time, TokenId,
     api::{Door, Outcome},
+    relay::Inventory,
 };
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
-use crate::{Connector, Diagnostics, Grant, Snapshot, Status, slot::Slot};
+use crate::{Connector, Diagnostics, Grant, Snapshot, Status, Tool, slot::Slot};
 
 const GOODBYE: Duration = Duration::from_secs(5);
 const LOGGED_WARNINGS: usize = 20;
@@ -32,14 +33,23 @@ pub struct Row {
     pub max_concurrent_calls: usize,
     pub log_arguments: bool,
     pub grants: Vec<Grant>,
+    /// If it is pinned, the digests of the tools that an admin accepted.
+    pub accepted: Option<HashSet<Digest>>,
+}
+
+impl Row {
+    /// Whether a tool waits to be accepted.
+    pub fn holds(&self, tool: &Tool) -> bool {
+        self.accepted.as_ref().is_some_and(|accepted| !accepted.contains(&tool.digest()))
+    }
 }
 
 /// Takes what the registry wants remembered. It must not block.
 pub trait Recorder: Send + Sync {
     fn called(&self, record: CallRecord);
 
-    /// A connector listed something new. `tools` can be handed back to [`Registry::register`].
-    fn listed(&self, connector: ConnectorId, tools: Json);
+    /// A connector listed something new. It can be handed back to [`Registry::register`].
+    fn listed(&self, connector: ConnectorId, inventory: Arc<Inventory>);
 }
 
 #[derive(Debug)]
@@ -77,25 +87,30 @@ impl Registry {
     }
 
     /// Starts serving a connector, in place of any under the same id. `remembered` is its last listing.
-    pub fn register(self: &Arc<Self>, row: Row, connector: Arc<dyn Connector>, remembered: Option<Json>) {
+    pub fn register(
+        self: &Arc<Self>,
+        row: Row,
+        connector: Arc<dyn Connector>,
+        remembered: Option<Arc<Inventory>>,
+    ) {
         let id = row.id;
         let mut slots = self.slots.lock();
         let previous = slots.get(&id).map(|slot| slot.status.lock().listing.source.clone());
-        let slot =
-            Arc::new(Slot::new(row, connector, previous.or(remembered).unwrap_or_else(|| Json::array([]))));
+        let slot = Arc::new(Slot::new(row, connector, previous.or(remembered).unwrap_or_default()));
         if let Some(replaced) = slots.insert(id, slot.clone()) {
             replaced.retired.cancel();
         }
         drop(slots);
         self.invalidate();
 
-        let registry = Arc::downgrade(self);
+        let (registry, closing) = (Arc::downgrade(self), self.keepers.clone());
         self.keepers.spawn(async move {
             slot.retired.run_until_cancelled(slot.keep(registry)).await;
-            // Calls that are under way finish, and the session ends with the last of them.
-            if slot.limiter.is_idle() {
-                let _ = tokio::time::timeout(GOODBYE, slot.connector.disconnect()).await;
+            // Calls that are under way finish first, unless Core has stopped waiting for them.
+            while !slot.limiter.is_idle() && !closing.is_closed() {
+                tokio::time::sleep(Duration::from_millis(100)).await;
             }
+            let _ = tokio::time::timeout(GOODBYE, slot.connector.disconnect()).await;
         });
     }
 
@@ -132,8 +147,7 @@ impl Registry {
 
     pub fn status(&self, id: ConnectorId) -> Option<(Status, Diagnostics)> {
         let slot = self.slot(id)?;
-        let status = slot.status.lock().clone();
-        Some((status, slot.connector.diagnostics()))
+        Some((slot.status(), slot.connector.diagnostics()))
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {

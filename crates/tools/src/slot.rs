@@ -7,10 +7,7 @@ use std::{
     time::Duration,
 };
 
-use mesh_wire::{
-    Json,
-    relay::{Failure, FailureKind},
-};
+use mesh_wire::relay::{Failure, FailureKind, Inventory, Kind, Noticed};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch},
@@ -43,6 +40,8 @@ pub struct Status {
     pub health: Health,
     /// What it last listed. The names stay its own while it is offline.
     pub listing: Arc<Listing>,
+    /// For each [`Kind`], how often the server has said that its list changed.
+    pub(crate) notices: [u64; Kind::ALL.len()],
 }
 
 pub(crate) struct Slot {
@@ -57,7 +56,7 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    pub(crate) fn new(row: Row, connector: Arc<dyn Connector>, remembered: Json) -> Self {
+    pub(crate) fn new(row: Row, connector: Arc<dyn Connector>, remembered: Arc<Inventory>) -> Self {
         Self {
             connector,
             limiter: Limiter::new(row.max_concurrent_calls),
@@ -65,12 +64,17 @@ impl Slot {
                 listing: Arc::new(Listing::new(remembered, &row)),
                 row: Arc::new(row),
                 health: Health::Connecting,
+                notices: Default::default(),
             }),
             breaker: Breaker::default(),
             retired: CancellationToken::new(),
             wake: Notify::new(),
             probed: watch::Sender::default(),
         }
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        self.status.lock().clone()
     }
 
     pub(crate) fn set_row(&self, row: Row) {
@@ -100,26 +104,28 @@ impl Slot {
 
     /// Runs until the slot is retired or the registry is gone. It never fails: failures are its subject.
     pub(crate) async fn keep(&self, registry: Weak<Registry>) -> Option<()> {
-        let (mut failures, mut losses) = (0, 0);
+        let (mut failures, mut losses, mut noticed) = (0, 0, Noticed::default());
         loop {
             let began = Instant::now();
             let outcome = self.probe().await;
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
             // One failure of a connector that was working is retried before anyone is told.
             if failures != 1 || self.status.lock().health != Health::Online {
-                self.publish(outcome, &*registry.upgrade()?);
+                self.publish(outcome, std::mem::take(&mut noticed), &*registry.upgrade()?);
                 self.probed.send_replace(Some(began));
             }
 
             if failures == 0 {
                 let poll_interval = registry.upgrade()?.settings.load().poll_interval;
-                let Err(lost) = self.wait_for_change(poll_interval).await else {
-                    losses = if began.elapsed() < STEADY { losses } else { 0 };
-                    continue;
-                };
-                losses = if began.elapsed() < STEADY { losses + 1 } else { 1 };
+                let changed = self.wait_for_change(poll_interval).await;
+                losses = if began.elapsed() < STEADY { losses } else { 0 } + usize::from(changed.is_err());
+                let Err(lost) = changed.map(|kinds| noticed = kinds) else { continue };
                 if losses > 1 {
-                    self.publish(Err(FailureKind::Unreachable.because(lost)), &*registry.upgrade()?);
+                    self.publish(
+                        Err(FailureKind::Unreachable.because(lost)),
+                        Noticed::default(),
+                        &*registry.upgrade()?,
+                    );
                 }
             } else if failures > 1 && self.limiter.is_idle() {
                 // A wedged server gets a fresh start, unless it is only busy with someone's call.
@@ -130,45 +136,47 @@ impl Slot {
         }
     }
 
-    async fn probe(&self) -> Result<Json, Failure> {
+    async fn probe(&self) -> Result<Inventory, Failure> {
         self.connector.connect().await?;
         let timeout = self.status.lock().row.timeout;
         let silent =
             |_| FailureKind::Silent.because(format_args!("it did not list its tools within {timeout:?}"));
-        Ok(Json::array(&tokio::time::timeout(timeout, self.connector.list_tools()).await.map_err(silent)??))
+        tokio::time::timeout(timeout, self.connector.inventory()).await.map_err(silent)?
     }
 
-    async fn wait_for_change(&self, poll_interval: Duration) -> Result<(), Failure> {
+    async fn wait_for_change(&self, poll_interval: Duration) -> Result<Noticed, Failure> {
         let noticed = async {
             sleep(RELIST_PAUSE).await;
             self.connector.changed().await
         };
         tokio::select! {
             changed = noticed => changed,
-            () = self.wake.notified() => Ok(()),
-            () = sleep(poll_interval) => Ok(()),
+            () = self.wake.notified() => Ok(Noticed::default()),
+            () = sleep(poll_interval) => Ok(Noticed::default()),
         }
     }
 
-    fn publish(&self, outcome: Result<Json, Failure>, registry: &Registry) {
+    fn publish(&self, outcome: Result<Inventory, Failure>, noticed: Noticed, registry: &Registry) {
         let mut status = self.status.lock();
         let (health, relisted) = match outcome {
-            Ok(source) => (Health::Online, Some(source).filter(|source| *source != status.listing.source)),
+            Ok(source) => (Health::Online, Some(source).filter(|source| *source != *status.listing.source)),
             Err(failure) => (Health::Offline(failure), None),
         };
+        status.notices.iter_mut().zip(noticed).for_each(|(count, noticed)| *count += u64::from(noticed));
         if health == Health::Online {
             self.breaker.reset();
         }
         let (name, was) = (status.row.name.clone(), std::mem::replace(&mut status.health, health));
         match &status.health {
-            health if *health == was && relisted.is_none() => return,
+            health if *health == was && relisted.is_none() && !noticed.contains(&true) => return,
             Health::Offline(failure) => {
                 tracing::warn!("the connector {name} is offline: {:?}", failure.detail)
             }
             _ if matches!(was, Health::Offline(_)) => tracing::info!("the connector {name} is online again"),
             _ => {}
         }
-        let relisted = relisted.map(|source| status.listing = Arc::new(Listing::new(source, &status.row)));
+        let relisted =
+            relisted.map(|source| status.listing = Arc::new(Listing::new(source.into(), &status.row)));
         let published = status.clone();
         drop(status);
         registry.invalidate();

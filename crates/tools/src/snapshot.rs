@@ -10,83 +10,83 @@ use std::{
 };
 
 use foldhash::HashMap;
-use mesh_wire::{GroupId, Principal, api::Unavailable, names};
+use mesh_wire::{GroupId, Principal, api::Unavailable, relay::Kind};
 
-use crate::{Health, Ruling, Status, Tool, Wanted, naming, ruling, slot::Slot};
+use crate::{Entry, Status, Tool, naming, slot::Slot};
 
 pub struct Snapshot {
     /// In registration order.
-    entries: Vec<Entry>,
-    claims: HashMap<Arc<str>, Vec<Claim>>,
+    pub(crate) entries: Vec<Arc<Entry>>,
+    claims: Claims,
     by_name: HashMap<Arc<str>, usize>,
     by_group: HashMap<GroupId, Vec<usize>>,
 }
 
-pub(crate) struct Entry {
-    pub(crate) slot: Arc<Slot>,
-    pub(crate) status: Status,
-    /// For each tool, the names that it claims after its bare one. Empty while nobody claimed that first.
-    fallbacks: Vec<Vec<Arc<str>>>,
-}
+type Claims = HashMap<Arc<str>, Vec<Claim>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Claim {
-    entry: usize,
-    tool: usize,
+pub(crate) struct Claim {
+    pub(crate) entry: usize,
+    pub(crate) tool: usize,
 }
 
 /// A tool under the name that it has for one principal.
+#[derive(Clone, Copy)]
 pub struct Offer<'a> {
     pub name: &'a Arc<str>,
     pub tool: &'a Tool,
 }
 
-impl Entry {
-    fn gives(&self, principal: &Principal, tool: &str) -> bool {
-        let mut grants = self.status.row.grants.iter();
-        grants.any(|grant| {
-            principal.groups.binary_search(&grant.group).is_ok()
-                && ruling(&grant.tools, tool) == Ruling::Gives
-        })
-    }
+/// Claims the names of one connector's tools, and returns each tool's fallbacks.
+fn claim_names(
+    claims: &mut Claims,
+    entry: usize,
+    Status { row, listing, .. }: &Status,
+) -> Vec<Vec<Arc<str>>> {
+    let mut is_first_to = |name: &Arc<str>, tool| {
+        let claimants = claims.entry(name.clone()).or_default();
+        claimants.push(Claim { entry, tool });
+        claimants.len() == 1
+    };
+    let tools = || listing.tools.iter().enumerate();
+    let uncontested: Vec<_> = tools().map(|(index, tool)| is_first_to(&tool.bare_name, index)).collect();
+    let fallbacks = |(index, tool): (usize, &Tool)| {
+        // The qualified name is always claimed, so that it goes on working when a rival is deleted.
+        match (is_first_to(&tool.qualified_name, index), uncontested[index]) {
+            (_, true) => Vec::new(),
+            (true, false) => vec![tool.qualified_name.clone()],
+            (false, false) => {
+                let last_resort = naming::last_resort(row.id, &row.name, &tool.name).into();
+                is_first_to(&last_resort, index);
+                vec![tool.qualified_name.clone(), last_resort]
+            }
+        }
+    };
+    tools().map(fallbacks).collect()
 }
 
 impl Snapshot {
     pub(crate) fn new(slots: impl Iterator<Item = Arc<Slot>>) -> Self {
-        let entry =
-            |slot: Arc<Slot>| Entry { status: { slot.status.lock().clone() }, slot, fallbacks: Vec::new() };
-        let mut entries: Vec<_> = slots.map(entry).collect();
-        entries.sort_unstable_by_key(|entry| entry.status.row.position);
+        let mut slots: Vec<_> = slots.map(|slot| (slot.status(), slot)).collect();
+        slots.sort_unstable_by_key(|(status, _)| status.row.position);
 
-        let mut claims = HashMap::<Arc<str>, Vec<Claim>>::default();
-        let (mut by_name, mut by_group) = (HashMap::default(), HashMap::<_, Vec<_>>::default());
-        for (at, entry) in entries.iter_mut().enumerate() {
-            let Status { row, listing, .. } = &entry.status;
-            by_name.insert(row.name.clone(), at);
-            row.grants.iter().for_each(|grant| by_group.entry(grant.group).or_default().push(at));
-            let mut is_first_to = |name: &Arc<str>, tool| {
-                let claimants = claims.entry(name.clone()).or_default();
-                claimants.push(Claim { entry: at, tool });
-                claimants.len() == 1
-            };
-            let tools = || listing.tools.iter().enumerate();
-            let uncontested: Vec<_> =
-                tools().map(|(index, tool)| is_first_to(&tool.bare_name, index)).collect();
-            for (index, tool) in tools() {
-                // The qualified name always works, so that it goes on working when a rival is deleted.
-                let is_free = is_first_to(&tool.qualified_name, index);
-                let mut fallbacks = Vec::new();
-                if !uncontested[index] {
-                    fallbacks.push(tool.qualified_name.clone());
-                    if !is_free {
-                        fallbacks.push(naming::last_resort(row.id, &row.name, &tool.name).into());
-                        is_first_to(&fallbacks[1], index);
-                    }
-                }
-                entry.fallbacks.push(fallbacks);
-            }
+        let mut snapshot = Self {
+            entries: Vec::new(),
+            claims: HashMap::default(),
+            by_name: HashMap::default(),
+            by_group: HashMap::default(),
+        };
+        for (at, (status, slot)) in slots.into_iter().enumerate() {
+            snapshot.by_name.insert(status.row.name.clone(), at);
+            status
+                .row
+                .grants
+                .iter()
+                .for_each(|grant| snapshot.by_group.entry(grant.group).or_default().push(at));
+            let fallbacks = claim_names(&mut snapshot.claims, at, &status);
+            snapshot.entries.push(Arc::new(Entry { slot, status, fallbacks }));
         }
-        Self { entries, claims, by_name, by_group }
+        snapshot
     }
 
     /// Whether any connector is granted to the principal, online or not.
@@ -94,54 +94,66 @@ impl Snapshot {
         principal.groups.iter().any(|group| self.by_group.contains_key(group))
     }
 
-    fn granted(&self, principal: &Principal) -> impl Iterator<Item = (usize, &Entry)> + use<'_> {
+    fn granted_at(&self, principal: &Principal) -> Vec<usize> {
         let mut granted: Vec<_> =
-            principal.groups.iter().filter_map(|group| self.by_group.get(group)).flatten().collect();
+            principal.groups.iter().filter_map(|group| self.by_group.get(group)).flatten().copied().collect();
         granted.sort_unstable();
         granted.dedup();
-        granted.into_iter().map(|&at| (at, &self.entries[at]))
+        granted
     }
 
-    fn tool(&self, claim: Claim) -> &Tool {
-        &self.entries[claim.entry].status.listing.tools[claim.tool]
+    /// The principal's connectors, in registration order.
+    pub fn granted(&self, principal: &Principal) -> impl Iterator<Item = &Arc<Entry>> + use<'_> {
+        self.granted_at(principal).into_iter().map(|at| &self.entries[at])
     }
 
-    fn owner(&self, principal: &Principal, name: &str) -> Option<Claim> {
-        let mut claimants = self.claims.get(name)?.iter().copied();
-        claimants.find(|&claim| self.entries[claim.entry].gives(principal, &self.tool(claim).name))
+    /// A connector by name, if the principal is granted any of it.
+    pub fn connector(&self, principal: &Principal, name: &str) -> Option<&Arc<Entry>> {
+        self.entry(name).filter(|entry| entry.grants(principal, Kind::Tools))
+    }
+
+    pub(crate) fn entry(&self, name: &str) -> Option<&Arc<Entry>> {
+        self.by_name.get(name).map(|&at| &self.entries[at])
+    }
+
+    pub(crate) fn owner(&self, principal: &Principal, name: &str) -> Option<Claim> {
+        self.claims.get(name)?.iter().copied().find(|claim| {
+            let entry = &self.entries[claim.entry];
+            entry.grants_tool(principal, &entry.status.listing.tools[claim.tool].name)
+        })
     }
 
     /// The principal's tools in registration order, less those of connectors that are offline.
     pub fn offers(&self, principal: &Principal) -> Vec<Offer<'_>> {
         let mut offers = Vec::new();
-        for (at, entry) in
-            self.granted(principal).filter(|(_, entry)| !matches!(entry.status.health, Health::Offline(_)))
-        {
-            let tools = entry.status.listing.tools.iter().zip(&entry.fallbacks).enumerate();
-            offers.extend(tools.filter(|(_, (tool, _))| entry.gives(principal, &tool.name)).filter_map(
-                |(index, (tool, fallbacks))| {
-                    let owns = |name: &&Arc<str>| {
-                        fallbacks.is_empty()
-                            || self.owner(principal, name) == Some(Claim { entry: at, tool: index })
-                    };
-                    [&tool.bare_name].into_iter().chain(fallbacks).find(owns).map(|name| Offer { name, tool })
-                },
-            ));
+        for at in self.granted_at(principal).into_iter().filter(|&at| !self.entries[at].is_offline()) {
+            let entry = &self.entries[at];
+            offers.reserve(entry.fallbacks.len());
+            for (index, (tool, fallbacks)) in
+                entry.status.listing.tools.iter().zip(&entry.fallbacks).enumerate()
+            {
+                if !entry.serves(principal, tool) {
+                    continue;
+                }
+                let owns = |name: &&Arc<str>| {
+                    fallbacks.is_empty()
+                        || self.owner(principal, name) == Some(Claim { entry: at, tool: index })
+                };
+                offers.extend(
+                    [&tool.bare_name]
+                        .into_iter()
+                        .chain(fallbacks)
+                        .find(owns)
+                        .map(|name| Offer { name, tool }),
+                );
+            }
         }
         offers
     }
 
     /// The principal's connectors whose tools are missing from its offers.
     pub fn unavailable(&self, principal: &Principal) -> Vec<Unavailable> {
-        let unavailable = |(_, Entry { status, .. }): (usize, &Entry)| {
-            let reason = match &status.health {
-                Health::Offline(failure) => failure.kind.public_reason(),
-                Health::Connecting if status.listing.tools.is_empty() => "is still starting",
-                _ => return None,
-            };
-            Some(Unavailable { connector: status.row.name.to_string(), reason: format!("it {reason}") })
-        };
-        self.granted(principal).filter_map(unavailable).collect()
+        self.granted(principal).filter_map(|entry| entry.unavailable()).collect()
     }
 
     /// The same for a model to read, if there are any.
@@ -155,38 +167,38 @@ impl Snapshot {
             .then(|| format!("The tools of these connectors are unavailable at the moment: {missing}."))
     }
 
-    /// A number that changes when what the principal is offered does.
-    pub fn fingerprint(&self, principal: &Principal) -> u64 {
-        let mut hasher = foldhash::quality::FixedState::default().build_hasher();
-        for (_, Entry { status, .. }) in self.granted(principal) {
-            (status.listing.digest, matches!(status.health, Health::Offline(_))).hash(&mut hasher);
-        }
-        self.offers(principal).iter().for_each(|offer| offer.name.hash(&mut hasher));
-        hasher.finish()
-    }
-
-    /// The tool that the principal means and is granted.
-    pub(crate) fn resolve(&self, principal: &Principal, wanted: &Wanted) -> Option<(&Entry, &Tool)> {
-        match wanted {
-            Wanted::Name(name) => {
-                self.owner(principal, name).map(|claim| (&self.entries[claim.entry], self.tool(claim)))
+    /// For each [`Kind`], a number that changes when the principal's list does, or its server says so.
+    /// With `only`, the lists are those of that connector.
+    pub fn fingerprints(&self, principal: &Principal, only: Option<&str>) -> [u64; Kind::ALL.len()] {
+        let entries: Vec<_> = self
+            .granted(principal)
+            .filter(|entry| only.is_none_or(|name| name == &*entry.status.row.name))
+            .collect();
+        Kind::ALL.map(|kind| {
+            let mut hasher = foldhash::quality::FixedState::default().build_hasher();
+            for entry in entries.iter().filter(|entry| entry.grants(principal, kind)) {
+                let Status { row, listing, notices, .. } = &entry.status;
+                if kind == Kind::Tools {
+                    entry.tools(principal).for_each(|tool| tool.name.hash(&mut hasher));
+                } else if !listing.source.declares(&[kind.as_str()]) {
+                    continue;
+                }
+                (
+                    &row.name,
+                    &row.prefix,
+                    listing.digests[kind as usize],
+                    notices[kind as usize],
+                    entry.is_offline(),
+                )
+                    .hash(&mut hasher);
             }
-            Wanted::Address(address) => {
-                let (connector, tool) = names::split_address(address)?;
-                let entry = &self.entries[*self.by_name.get(connector)?];
-                entry
-                    .status
-                    .listing
-                    .tool(tool)
-                    .filter(|tool| entry.gives(principal, &tool.name))
-                    .map(|tool| (entry, tool))
-            }
-        }
+            hasher.finish()
+        })
     }
 
     /// A warning for each of a connector's tools whose bare name an earlier connector also offers.
     pub fn collisions(&self, connector: &str) -> Vec<String> {
-        let Some(entry) = self.by_name.get(connector).map(|&at| &self.entries[at]) else { return Vec::new() };
+        let Some(entry) = self.entry(connector) else { return Vec::new() };
         let warning = |(tool, fallbacks): (&Tool, &Vec<Arc<str>>)| {
             let (name, fallback) = (&tool.bare_name, fallbacks.last()?);
             let first = &self.entries[self.claims[name][0].entry].status.row.name;

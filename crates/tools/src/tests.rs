@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use mesh_wire::{
     Caller, ConnectorId, GroupId, Json, Object, Principal, PrincipalId, Settings, TokenKind,
     api::{Door, Outcome, ToolFilter},
-    relay::{Failure, FailureKind, Listener, Reply},
+    relay::{Asking, Event, Failure, FailureKind, Inventory, Listener, Noticed, Question, Reply},
 };
 use parking_lot::Mutex;
 use serde_json::json;
@@ -30,8 +30,11 @@ impl Connector for Scripted {
         if *self.down.lock() { Err(FailureKind::Unreachable.because("down")) } else { Ok(()) }
     }
 
-    async fn list_tools(&self) -> Result<Vec<Json>, Failure> {
-        Ok(self.tools.iter().map(|name| Json::of(&json!({ "name": name }))).collect())
+    async fn inventory(&self) -> Result<Inventory, Failure> {
+        Ok(Inventory {
+            tools: self.tools.iter().map(|name| Json::of(&json!({ "name": name }))).collect(),
+            ..Inventory::default()
+        })
     }
 
     async fn call(
@@ -41,16 +44,23 @@ impl Connector for Scripted {
         listener: Arc<dyn Listener>,
     ) -> Result<Reply, Failure> {
         self.connect().await?;
-        while matches!(permit.tool(), "slow" | "busy") {
-            sleep(Duration::from_secs(20)).await;
-            if permit.tool() == "busy" {
-                listener.progress(Object::default());
+        if permit.subject == "ask" {
+            return Ok(listener
+                .ask(Question { method: "elicitation/create".into(), params: Object::default() })
+                .await);
+        }
+        if matches!(permit.subject, "slow" | "busy") {
+            loop {
+                sleep(Duration::from_secs(20)).await;
+                if permit.subject == "busy" {
+                    listener.hear(Event::Progress(Object::default()));
+                }
             }
         }
-        Ok(Reply::text(&format!("{}.{}", self.label, permit.tool()), false))
+        Ok(Reply::text(&format!("{}.{}", self.label, permit.subject), false))
     }
 
-    async fn changed(&self) -> Result<(), Failure> {
+    async fn changed(&self) -> Result<Noticed, Failure> {
         std::future::pending().await
     }
 
@@ -69,7 +79,7 @@ impl Recorder for Outcomes {
         self.0.lock().push(record.outcome);
     }
 
-    fn listed(&self, _: ConnectorId, _: Json) {}
+    fn listed(&self, _: ConnectorId, _: Arc<Inventory>) {}
 }
 
 struct World {
@@ -106,6 +116,7 @@ impl World {
             timeout: Duration::from_secs(30),
             max_concurrent_calls: 4,
             log_arguments: false,
+            accepted: None,
             grants: vec![Grant { group: self.groups[group], tools: ToolFilter::default() }],
         };
         let connector = Arc::new(Scripted { label: name.into(), tools: tools.into(), ..Scripted::default() });
@@ -131,9 +142,8 @@ impl World {
     }
 
     async fn call(&self, first_group: usize, name: &str) -> Result<String, CallError> {
-        let (caller, wanted) = (self.caller(first_group), Wanted::Name(name.into()));
         let call =
-            Call { caller, door: Door::Api, mode: None, wanted, request: Request::default(), listener: None };
+            Call::plain(self.caller(first_group), Door::Api, Wanted::Name(name.into()), Object::default());
         let Reply::Result(result) = self.registry.call(call).await? else { panic!("no result") };
         Ok(result.to_json().decode::<serde_json::Value>().unwrap()["content"][0]["text"]
             .as_str()
@@ -228,4 +238,31 @@ async fn every_call_is_logged_however_it_ends() {
         *world.outcomes.0.lock(),
         [Outcome::Ok, Outcome::Refused, Outcome::Timeout, Outcome::Cancelled]
     );
+}
+
+/// A person who takes this many seconds to answer.
+struct Person(u64);
+
+impl Listener for Person {
+    fn hear(&self, _: Event) {}
+
+    fn ask(&self, _: Question) -> Asking {
+        let thinking = sleep(Duration::from_secs(self.0));
+        Box::pin(async {
+            thinking.await;
+            Reply::empty()
+        })
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiting_for_a_person_has_its_own_limit_and_does_not_count_against_the_call() {
+    let mut world = World::new();
+    world.add("a", 0, &["ask"]).await;
+    for (seconds, is_answered) in [(800, true), (1000, false)] {
+        let call = Call::plain(world.caller(0), Door::Mcp, Wanted::Name("ask".into()), Object::default());
+        let reply =
+            world.registry.call(Call { listener: Some(Arc::new(Person(seconds))), ..call }).await.unwrap();
+        assert_eq!(!reply.is_error(), is_answered);
+    }
 }

@@ -11,6 +11,9 @@ pub const ADMINS: &str = "admins";
 /// The user made at the first start, as whom the owner of the data folder acts.
 pub const ADMIN: &str = "admin";
 
+/// The machine that Core runs on. An address may name it, as `core/files.read`.
+pub const CORE_MACHINE: &str = "core";
+
 pub const MAX_LABEL_CHARS: usize = 128;
 pub const MAX_CONNECTOR_NAME: usize = 48;
 
@@ -56,6 +59,8 @@ pub fn address(connector: &str, tool: &str) -> String {
 
 /// The connector and the tool that an address names.
 pub fn split_address(address: &str) -> Option<(&str, &str)> {
+    let address =
+        address.strip_prefix(CORE_MACHINE).and_then(|rest| rest.strip_prefix('/')).unwrap_or(address);
     address.split_once('.').filter(|(connector, tool)| !connector.is_empty() && !tool.is_empty())
 }
 

@@ -67,5 +67,8 @@ pub fn is_reserved_argument(key: &str) -> bool {
 
 /// Whether a key of a caller's own `_meta` is stripped.
 pub fn is_reserved_meta(key: &str) -> bool {
-    is_reserved_argument(key) || starts_with(key, "pia.") || starts_with(key, "mesh/")
+    is_reserved_argument(key)
+        || starts_with(key, "pia.")
+        || starts_with(key, "mesh/")
+        || starts_with(key, "io.modelcontextprotocol/")
 }

@@ -7,6 +7,8 @@ use ring::{digest, rand};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::Json;
+
 /// Text that must not reach a log or an error: it has no `Display`, and its `Debug` hides it.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(transparent)]
@@ -57,8 +59,21 @@ impl Digest {
         Self(digest.as_ref().try_into().expect("SHA-256 has 32 bytes"))
     }
 
+    /// Of what some JSON means, however it is spaced and its keys are ordered.
+    pub fn of_meaning(json: &Json) -> Self {
+        let Ok(mut value) = json.decode::<serde_json::Value>() else { return Self::of(json.text()) };
+        value.sort_all_objects();
+        Self::of(value.to_string())
+    }
+
     /// The first eight hex digits.
     pub fn short(&self) -> String {
-        self.0[..4].iter().map(|byte| format!("{byte:02x}")).collect()
+        self.to_string()[..8].to_owned()
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
     }
 }

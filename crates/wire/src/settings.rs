@@ -101,6 +101,12 @@ settings! {
     start_timeout: Duration = "connectors.start_seconds", "180", (1, 3600, 1);
     /// How often tool lists are read again, beside change notices
     poll_interval: Duration = "connectors.poll_seconds", "60", (1, DAY, 1);
+    /// The most sessions or processes of a connector that has one for each user
+    upstream_sessions: usize = "connectors.max_sessions", "50", (1, 100_000);
+    /// How long a user's own session or process is kept unused
+    upstream_idle: Duration = "connectors.idle_seconds", "900", (1, 365 * DAY, 1);
+    /// How long a server's question waits for a person
+    question_timeout: Duration = "mcp.question_seconds", "900", (1, DAY, 1);
     /// How long an unused MCP session is kept
     session_idle: Duration = "mcp.session_idle_seconds", "604800", (1, 365 * DAY, 1);
     /// The most MCP sessions of one principal; the longest unused makes room

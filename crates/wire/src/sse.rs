@@ -1,5 +1,7 @@
 //! Server-sent events, as MCP servers and model providers write them.
 
+use std::time::Duration;
+
 use bytes::{Bytes, BytesMut};
 
 use crate::Json;
@@ -7,7 +9,7 @@ use crate::Json;
 pub const CONTENT_TYPE: &str = "text/event-stream";
 /// A comment, which keeps proxies and clients from timing out a quiet stream.
 pub const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
-pub const KEEP_ALIVE_INTERVAL: std::time::Duration = std::time::Duration::from_secs(15);
+pub const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Appends one event that carries `data`.
 pub fn write(out: &mut Vec<u8>, data: &Json) {
@@ -36,6 +38,8 @@ pub struct Decoder {
     name: Bytes,
     data: Option<BytesMut>,
     limit: usize,
+    last_id: Option<Bytes>,
+    retry: Option<Duration>,
 }
 
 impl Decoder {
@@ -47,7 +51,14 @@ impl Decoder {
             name: Bytes::new(),
             data: None,
             limit,
+            last_id: None,
+            retry: None,
         }
+    }
+
+    /// The last id that the stream gave, and how long it asked a client to wait before resuming there.
+    pub fn resumption(&self) -> Option<(&[u8], Option<Duration>)> {
+        Some((self.last_id.as_ref()?, self.retry))
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -99,6 +110,10 @@ impl Decoder {
         let field = line[..colon].strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line[..colon]);
         match (field, &mut self.data) {
             (b"event", _) => self.name = value.freeze(),
+            (b"id", _) => self.last_id = Some(value.freeze()),
+            (b"retry", _) => {
+                self.retry = String::from_utf8_lossy(&value).parse().ok().map(Duration::from_millis)
+            }
             (b"data", None) => self.data = Some(value),
             (b"data", Some(data)) => {
                 data.extend_from_slice(b"\n");

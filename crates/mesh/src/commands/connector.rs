@@ -1,8 +1,8 @@
 //! `mesh connector`
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use mesh_wire::api::{
-    ConnectorEdit, ConnectorInfo, ConnectorOptions, ConnectorState, NewConnector, ToolFilter,
+    Acceptance, ConnectorEdit, ConnectorInfo, ConnectorOptions, ConnectorState, NewConnector, ToolFilter,
 };
 
 use super::{
@@ -54,12 +54,28 @@ pub(crate) enum Command {
         /// Leave these tools out of this grant
         #[arg(long, value_name = "TOOL", value_delimiter = ',')]
         deny: Vec<String>,
+        /// Give its prompts [default: only if no tools are listed]
+        #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        prompts: Option<bool>,
+        /// Give its resources [default: only if no tools are listed]
+        #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        resources: Option<bool>,
     },
     /// Take a connector away from groups
     Revoke {
         name: String,
         #[arg(long = "group", value_name = "GROUP", required = true)]
         groups: Vec<String>,
+    },
+    /// Hold a connector's new and changed tools until they are accepted
+    Pin { name: String },
+    /// Serve whatever a connector lists again
+    Unpin { name: String },
+    /// Accept a pinned connector's held tools, which `show` prints
+    Accept {
+        name: String,
+        /// Each by its name, or by the start of its digest to be sure of accepting what you read [default: all]
+        tools: Vec<String>,
     },
     /// Stop serving a connector, and keep its settings and grants
     Disable { name: String },
@@ -74,8 +90,8 @@ impl Command {
         let edit = async |name: &str, edit: ConnectorEdit| {
             with_progress(core, name, core.patch(&path(name), &edit)).await
         };
-        let set_enabled = |enabled| ConnectorEdit {
-            options: ConnectorOptions { enabled: Some(enabled), ..Default::default() },
+        let set = |enabled, pinned| ConnectorEdit {
+            options: ConnectorOptions { enabled, pinned, ..Default::default() },
             ..Default::default()
         };
         let grant_path = |name: &str, group: &str| format!("{}/grants/{}", path(name), escaped(group));
@@ -96,10 +112,13 @@ impl Command {
                 return Ok(());
             }
             Self::Edit { name, flags } => edit(&name, flags.for_edit()?).await?,
-            Self::Disable { name } => edit(&name, set_enabled(false)).await?,
-            Self::Enable { name } => edit(&name, set_enabled(true)).await?,
-            Self::Grant { name, groups, allow, deny } => {
-                let tools = ToolFilter { allow, deny };
+            Self::Disable { name } => edit(&name, set(Some(false), None)).await?,
+            Self::Enable { name } => edit(&name, set(Some(true), None)).await?,
+            Self::Pin { name } => edit(&name, set(None, Some(true))).await?,
+            Self::Unpin { name } => edit(&name, set(None, Some(false))).await?,
+            Self::Accept { name, tools } => accept(core, &name, &tools).await?,
+            Self::Grant { name, groups, allow, deny, prompts, resources } => {
+                let tools = ToolFilter { allow, deny, prompts, resources };
                 return show_last(output, groups, async |group| {
                     core.put(&grant_path(&name, group), &tools).await
                 })
@@ -129,4 +148,19 @@ async fn show_last(
         last = Some(change(group).await?);
     }
     last.map_or(Ok(()), |info| output.show(&info, report::access))
+}
+
+async fn accept(core: &Client, name: &str, tools: &[String]) -> Result<ConnectorInfo> {
+    let held = core.get::<ConnectorInfo>(&path(name)).await?.held;
+    let digest = |wanted: &String| {
+        let tool = held
+            .iter()
+            .find(|tool| tool.name == *wanted || wanted.len() >= 8 && tool.digest.starts_with(wanted));
+        tool.map(|tool| tool.digest.clone()).with_context(|| format!("{name} holds no tool {wanted}"))
+    };
+    let digests = match tools {
+        [] => held.iter().map(|tool| tool.digest.clone()).collect(),
+        tools => tools.iter().map(digest).collect::<Result<_>>()?,
+    };
+    core.post(&format!("{}/accept", path(name)), &Acceptance { digests }).await
 }

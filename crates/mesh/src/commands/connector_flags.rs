@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, env, path::PathBuf};
 use anyhow::{Context, Result, bail};
 use mesh_wire::{
     Secret,
-    api::{Auth, ClientCredentials, ConnectorEdit, ConnectorOptions, HttpTarget, StdioTarget, Transport},
+    api::{
+        Auth, ClientCredentials, ConnectorEdit, ConnectorOptions, HttpTarget, SessionMode, StdioTarget,
+        Transport,
+    },
 };
 use url::Url;
 
@@ -28,6 +31,13 @@ pub(crate) struct Flags {
     /// Keep calls' arguments in the call log, sealed
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     log_arguments: Option<bool>,
+    /// auto, shared or per-user: whether users share one session or process. auto shares until the server asks
+    /// a question that could be anyone's
+    #[arg(long, value_name = "MODE", value_parser = session_mode)]
+    sessions: Option<SessionMode>,
+    /// Let the server ask for a client's roots, which it may take as the folders to use. Needs per-user sessions
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pass_roots: Option<bool>,
 
     /// https, or http on loopback
     #[arg(long, help_heading = HTTP, conflicts_with_all = ["command", "env", "cwd"])]
@@ -72,6 +82,10 @@ pub(crate) struct Flags {
     /// The command, after --. It is found on this shell's PATH
     #[arg(last = true, help_heading = STDIO)]
     command: Vec<String>,
+}
+
+fn session_mode(text: &str) -> Result<SessionMode> {
+    serde_json::from_value(text.replace('-', "_").into()).ok().context("it is auto, shared or per-user")
 }
 
 impl Flags {
@@ -128,6 +142,9 @@ impl Flags {
             max_concurrent_calls: self.max_concurrent_calls,
             log_arguments: self.log_arguments,
             enabled: None,
+            sessions: self.sessions,
+            pass_roots: self.pass_roots,
+            pinned: None,
         };
         let cwd = self.cwd.map(std::path::absolute).transpose()?;
         Ok(ConnectorEdit { options, url: self.url, auth, headers, command, env: variables, cwd })

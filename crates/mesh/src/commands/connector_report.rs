@@ -44,6 +44,9 @@ pub(super) fn list(connectors: &[ConnectorInfo], output: Output) -> Result<()> {
     let none = "There are no connectors. Add one with `mesh connector add`, or `mesh connector import FILE`.";
     output.list(connectors, none, ["CONNECTOR", "STATE", "TOOLS", "GROUPS", "PEOPLE", "TARGET"], |info| {
         let state = match (info.state, info.warnings.len()) {
+            (ConnectorState::Online, _) if !info.held.is_empty() => {
+                format!("online, {} held", info.held.len())
+            }
             (ConnectorState::Online, 0) => "online".to_owned(),
             (ConnectorState::Online, warnings) => {
                 format!("online, {}", count(warnings, "warning", "warnings"))
@@ -74,14 +77,20 @@ pub(crate) fn summary(info: &ConnectorInfo) -> String {
 
 pub(super) fn whole(info: &ConnectorInfo) -> String {
     let options = &info.options;
+    let held: String = info
+        .held
+        .iter()
+        .map(|tool| format!("\nHeld, as {}: {}", &tool.digest[..12], tool.definition.text()))
+        .collect();
     format!(
-        "{}\nTarget: {}\nPrefix: {:?}; timeout: {} s; concurrent calls: {}; arguments logged: {}\n{}{}",
+        "{}\nTarget: {}\nPrefix: {:?}; timeout: {} s; concurrent calls: {}; arguments logged: {}; sessions: {}\n{}{held}{}",
         state(info, usize::MAX),
         info.target,
         options.prefix.as_deref().unwrap_or_default(),
         options.timeout_seconds.unwrap_or_default(),
         options.max_concurrent_calls.unwrap_or_default(),
         if options.log_arguments == Some(true) { "yes" } else { "no" },
+        mesh_wire::Json::of(&options.sessions).text().trim_matches('"').replace('_', "-"),
         access(info),
         stderr(info, usize::MAX),
     )
@@ -119,7 +128,16 @@ pub(super) fn access(info: &ConnectorInfo) -> String {
         } else {
             format!(" (except {})", tools.deny.join(", "))
         };
-        format!("{group}{only}{except}")
+        let said = |what, given: Option<bool>| {
+            given
+                .map(|given| format!(" ({} {what})", if given { "with" } else { "without" }))
+                .unwrap_or_default()
+        };
+        format!(
+            "{group}{only}{except}{}{}",
+            said("prompts", tools.prompts),
+            said("resources", tools.resources)
+        )
     };
     let groups = info.grants.iter().map(grant).collect::<Vec<_>>().join(", ");
     let access = match (info.grants.first(), info.people) {
@@ -132,7 +150,16 @@ pub(super) fn access(info: &ConnectorInfo) -> String {
         ),
         (Some(_), people) => format!("Granted to {}, through {groups}.", count(people, "person", "people")),
     };
-    info.warnings.iter().fold(access, |text, warning| format!("{text}\nWarning: {warning}."))
+    let pin = match (info.options.pinned, info.held.len()) {
+        (Some(true), 0) => "\nIt is pinned: a new or changed tool will be held.".to_owned(),
+        (Some(true), held) => format!(
+            "\nIt is pinned, and holds {}. Read with `mesh connector show {name}`, then `mesh connector accept {name}`.",
+            count(held, "new or changed tool", "new or changed tools"),
+            name = info.name
+        ),
+        _ => String::new(),
+    };
+    info.warnings.iter().fold(access + &pin, |text, warning| format!("{text}\nWarning: {warning}."))
 }
 
 fn stderr(info: &ConnectorInfo, most_lines: usize) -> String {

@@ -8,12 +8,12 @@ mod supervisor;
 use std::{path::PathBuf, process::Stdio, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use mesh_mcp::{Client, Transport, over_pipes};
+use mesh_mcp::{Client, Offer, Transport, over_pipes};
 use mesh_tools::Diagnostics;
 use mesh_wire::{
     Error, LiveSettings, Result,
     api::StdioTarget,
-    relay::{Failure, FailureKind},
+    relay::{Era, Failure, FailureKind},
 };
 pub use supervisor::supervise;
 use tokio::process::{Child, Command};
@@ -141,14 +141,20 @@ impl StdioDialer {
 
 #[async_trait]
 impl Dialer for StdioDialer {
-    async fn dial(&self) -> Result<Client, Failure> {
+    /// A process speaks one era, and two would each hold half of the server's state. The legacy handshake
+    /// goes first: no server meets it with silence, and a server of both eras can ask more in it.
+    fn eras(&self) -> &'static [Era] {
+        &[Era::Legacy, Era::Modern]
+    }
+
+    async fn dial(&self, offer: Offer<'_>) -> Result<Client, Failure> {
         let timeout = self.settings.load().start_timeout;
         let silent = |_| {
             FailureKind::Silent.because(format_args!(
                 "no answer to the handshake within {timeout:?} (the setting connectors.start_seconds)"
             ))
         };
-        tokio::time::timeout(timeout, async { Client::connect(self.start().await?).await })
+        tokio::time::timeout(timeout, async { Client::connect(self.start().await?, offer).await })
             .await
             .map_err(silent)?
     }

@@ -1,13 +1,15 @@
 //! The chat proxy's doors.
 
 use axum::extract::{Request, State};
+use bytes::Bytes;
 use http::{StatusCode, request::Parts};
+use hyper::body::Body;
 use mesh_chat::Dialect;
 use mesh_http::{Response, json_response};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
-use crate::{Core, auth::Credential};
+use crate::{Core, auth::Credential, listen::Peer};
 
 const MODE_HEADER: http::HeaderName = http::HeaderName::from_static("x-pia-mode");
 
@@ -18,7 +20,7 @@ pub(super) fn routes() -> Routes {
 /// OpenAI's chat completions, with the caller's granted tools
 #[utoipa::path(post, path = "/v1/chat/completions", request_body = Object, responses((status = OK, description = "A completion, or its chunks as events")))]
 async fn chat_completions(State(core): Shared, request: Request) -> Response {
-    complete(&core, Dialect::OpenAi, request).await
+    complete(&core, Dialect::OpenAi, Peer::of(&request), request).await
 }
 
 /// The Pia client's chat, with the caller's granted tools
@@ -28,13 +30,21 @@ async fn chat_completions(State(core): Shared, request: Request) -> Response {
     responses((status = OK, description = "A completion, or its chunks as events")),
 )]
 async fn pia_chat(State(core): Shared, request: Request) -> Response {
-    complete(&core, Dialect::Pia, request).await
+    complete(&core, Dialect::Pia, Peer::of(&request), request).await
 }
 
-async fn complete(core: &Core, dialect: Dialect, request: Request) -> Response {
+pub(super) async fn complete<B>(
+    core: &Core,
+    dialect: Dialect,
+    peer: Option<Peer>,
+    request: Request<B>,
+) -> Response
+where
+    B: Body<Data = Bytes, Error: std::error::Error> + Unpin + Send + 'static,
+{
     let (head, body) = request.into_parts();
     let answer = async {
-        let caller = Credential::of(&head)?.caller(core)?;
+        let caller = Credential::new(&head.headers, peer)?.caller(core)?;
         let mode = head.headers.get(MODE_HEADER).and_then(|mode| mode.to_str().ok()?.parse().ok());
         let body = core.intake.read(Some(&caller), body).await?;
         core.chat.complete(dialect, caller, mode, body).await

@@ -1,7 +1,7 @@
 //! Connectors and their grants.
 
 use axum::{extract::State, response::NoContent};
-use mesh_wire::api::{ConnectorEdit, ConnectorInfo, NewConnector, ToolFilter};
+use mesh_wire::api::{Acceptance, ConnectorEdit, ConnectorInfo, NewConnector, ToolFilter};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
@@ -15,6 +15,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(list_connectors, add_connector))
         .routes(routes!(show_connector, edit_connector, delete_connector))
         .routes(routes!(test_connector))
+        .routes(routes!(accept_tools))
         .routes(routes!(grant, revoke))
 }
 
@@ -116,4 +117,18 @@ async fn revoke(
     Path((name, group)): Path<(String, String)>,
 ) -> Answer<Json<ConnectorInfo>> {
     Ok(Json(core.catalog.set_grant(&caller, &name, &group, None).await?))
+}
+
+/// Accept a pinned connector's held tools, by their digests
+#[utoipa::path(
+    post, path = "/api/connectors/{name}/accept", params(("name" = String, Path)), request_body = Acceptance,
+    responses((status = OK, body = ConnectorInfo)),
+)]
+async fn accept_tools(
+    State(core): Shared,
+    Admin(caller): Admin,
+    Path(name): Path<String>,
+    Json(acceptance): Json<Acceptance>,
+) -> Answer<Json<ConnectorInfo>> {
+    Ok(Json(core.catalog.accept_tools(&caller, &name, acceptance).await?))
 }

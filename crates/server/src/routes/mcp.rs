@@ -1,53 +1,73 @@
-//! The MCP endpoints.
+//! The MCP endpoints. Each takes POST for messages, and for legacy sessions GET and DELETE.
+
+use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use http::request::Parts;
-use mesh_gateway::{Rejection, Standing};
+use bytes::Bytes;
+use http::Method;
+use hyper::body::Body;
+use mesh_gateway::{Endpoint, Rejection, Standing, Visit};
 use mesh_http::Response;
-use mesh_wire::{Caller, Error};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
-use crate::{Core, auth::Credential, origin};
+use crate::{Core, auth::Credential, extract::Path, listen::Peer, origin};
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(send_message, listen, end_session))
+    Routes::new().routes(routes!(discovery)).routes(routes!(all)).routes(routes!(connector))
 }
 
-fn admit(core: &Core, request: &Parts) -> Result<(Credential, Caller), Error> {
-    origin::check(core, &request.headers)?;
-    let credential = Credential::of(request)?;
-    Ok((credential, credential.caller(core)?))
+/// MCP, with the `mesh_*` tools that find and call the caller's tools by address
+#[utoipa::path(method(post, get, delete), path = "/mcp", responses((status = OK, description = "JSON-RPC, as JSON or as events")))]
+async fn discovery(State(core): Shared, request: Request) -> Response {
+    serve(&core, Endpoint::Discovery, Peer::of(&request), request).await
 }
 
-/// Send an MCP message, with every granted tool behind it
-#[utoipa::path(post, path = "/mcp/all", request_body = Object, responses((status = OK, description = "JSON-RPC, as JSON or as events")))]
-async fn send_message(State(core): Shared, request: Request) -> Response {
+/// MCP, with everything that the caller is granted
+#[utoipa::path(method(post, get, delete), path = "/mcp/all", responses((status = OK, description = "JSON-RPC, as JSON or as events")))]
+async fn all(State(core): Shared, request: Request) -> Response {
+    serve(&core, Endpoint::All, Peer::of(&request), request).await
+}
+
+/// MCP, with one connector under its own names
+#[utoipa::path(
+    method(post, get, delete), path = "/mcp/c/{name}", params(("name" = String, Path)),
+    responses((status = OK, description = "JSON-RPC, as JSON or as events")),
+)]
+async fn connector(State(core): Shared, Path(name): Path<String>, request: Request) -> Response {
+    serve(&core, Endpoint::Connector(name.into()), Peer::of(&request), request).await
+}
+
+pub(super) async fn serve<B>(
+    core: &Arc<Core>,
+    endpoint: Endpoint,
+    peer: Option<Peer>,
+    request: http::Request<B>,
+) -> Response
+where
+    B: Body<Data = Bytes, Error: std::error::Error> + Unpin + Send + 'static,
+{
     let (head, body) = request.into_parts();
     let answer = async {
-        let (_, caller) = admit(&core, &head)?;
-        let body = core.intake.read(Some(&caller), body).await?;
-        core.gateway.post(caller, &head.headers, body).await
+        origin::check(core, &head.headers)?;
+        let credential = Credential::new(&head.headers, peer)?;
+        let standing = || {
+            let later = core.clone();
+            Standing {
+                changes: core.access.changes(),
+                current: Box::new(move || credential.caller(&later).ok()),
+            }
+        };
+        let visit =
+            Visit { caller: credential.caller(core)?, endpoint, headers: &head.headers, standing: &standing };
+        match head.method {
+            Method::POST => {
+                let body = core.intake.read(Some(&visit.caller), body).await?;
+                core.gateway.post(visit, body).await
+            }
+            Method::DELETE => core.gateway.delete(&visit),
+            _ => core.gateway.listen(&visit),
+        }
     };
     answer.await.unwrap_or_else(Rejection::into_response)
-}
-
-/// Open an MCP session's notification stream
-#[utoipa::path(get, path = "/mcp/all", responses((status = OK, description = "JSON-RPC notifications, as events")))]
-async fn listen(State(core): Shared, head: Parts) -> Response {
-    let answer = admit(&core, &head).map_err(Rejection::from).and_then(|(credential, caller)| {
-        let (changes, later) = (core.access.changes(), core.clone());
-        let standing = Standing { changes, current: Box::new(move || credential.caller(&later).ok()) };
-        core.gateway.listen(&caller, &head.headers, standing)
-    });
-    answer.unwrap_or_else(Rejection::into_response)
-}
-
-/// End an MCP session
-#[utoipa::path(delete, path = "/mcp/all", responses((status = OK)))]
-async fn end_session(State(core): Shared, head: Parts) -> Response {
-    let answer = admit(&core, &head)
-        .map_err(Rejection::from)
-        .and_then(|(_, caller)| core.gateway.delete(&caller, &head.headers));
-    answer.unwrap_or_else(Rejection::into_response)
 }

@@ -17,8 +17,12 @@ use axum::{
     middleware::{self, Next},
     response::{IntoResponse, Response},
 };
-use http::StatusCode;
+use http::{Method, StatusCode};
+use hyper::body::Incoming;
+use mesh_chat::Dialect;
+use mesh_gateway::Endpoint;
 use mesh_wire::{Error, api::ErrorBody};
+use tower_service::Service;
 use utoipa::{
     OpenApi,
     openapi::{
@@ -31,6 +35,7 @@ use utoipa_axum::router::OpenApiRouter;
 use crate::{
     Core,
     extract::{Json, Refusal},
+    listen::Peer,
 };
 
 type Routes = OpenApiRouter<Arc<Core>>;
@@ -68,6 +73,29 @@ pub(crate) fn router(core: Arc<Core>) -> Router {
         .fallback(async |uri: http::Uri| Refusal::from(Error::not_found("route", uri.path())))
         .method_not_allowed_fallback(wrong_method)
         .with_state(core)
+}
+
+/// Answers one request. The busiest routes are matched here and given to the same functions that the router
+/// would call, which saves a twentieth of what relaying a small request costs.
+pub(crate) async fn answer(
+    core: &Arc<Core>,
+    router: &Router,
+    peer: Peer,
+    mut request: Request<Incoming>,
+) -> Response {
+    let endpoint = match (request.method(), request.uri().path()) {
+        (&Method::POST, "/mcp") => Endpoint::Discovery,
+        (&Method::POST, "/mcp/all") => Endpoint::All,
+        (&Method::POST, "/v1/chat/completions") => {
+            return chat::complete(core, Dialect::OpenAi, Some(peer), request).await.into_response();
+        }
+        _ => {
+            request.extensions_mut().insert(peer);
+            let Ok(response) = router.clone().call(request).await;
+            return response;
+        }
+    };
+    mcp::serve(core, endpoint, Some(peer), request).await.into_response()
 }
 
 /// A write that was dropped between its commit and its update of memory would leave a revoked token

@@ -1,12 +1,12 @@
 //! Tools for a person, and the record of their use.
 
 use axum::extract::State;
-use mesh_tools::{Call, CallError, Offer, Request, Wanted};
+use mesh_tools::{Call, CallError, Offer, Wanted};
 use mesh_wire::{
     Error, ErrorKind, Object,
     api::{CallLogPage, Door, Page, ToolCall, ToolInfo, ToolList, Verdict, WhyQuery},
     json,
-    relay::{Reply, error_message},
+    relay::{Era, Reply, error_message},
 };
 use utoipa_axum::routes;
 
@@ -31,7 +31,7 @@ async fn list_tools(State(core): Shared, ToolUser(caller): ToolUser) -> Json<Too
     let info = |Offer { name, tool }| ToolInfo {
         address: tool.address.to_string(),
         name: name.to_string(),
-        definition: tool.definition_as(name).into_owned(),
+        definition: tool.definition_as(name, Era::Modern).into_owned(),
     };
     let tools = snapshot.offers(&caller.principal).into_iter().map(info).collect();
     Json(ToolList { tools, unavailable: snapshot.unavailable(&caller.principal) })
@@ -49,13 +49,7 @@ async fn call_tool(
     // A tool's name has no dot, and an address always has one.
     let wanted =
         if call.address.contains('.') { Wanted::Address(call.address) } else { Wanted::Name(call.address) };
-    let request = Request { arguments, ..Request::default() };
-    let error = match core
-        .catalog
-        .registry()
-        .call(Call { caller, door: Door::Api, mode: None, wanted, request, listener: None })
-        .await
-    {
+    let error = match core.catalog.registry().call(Call::plain(caller, Door::Api, wanted, arguments)).await {
         Ok(Reply::Result(result)) => return Ok(Json(result.to_json())),
         Ok(Reply::Error(error)) => Error::new(ErrorKind::Upstream, "tool_error", error_message(&error)),
         Err(error) => {

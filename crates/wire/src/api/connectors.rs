@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
 
-use crate::{ConnectorId, Secret};
+use crate::{ConnectorId, Json, Secret};
 
 /// How Core reaches a connector. It is stored sealed as a whole, since URLs and arguments hold secrets too.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -76,6 +76,39 @@ pub struct ConnectorOptions {
     /// Whether the call log keeps arguments, sealed. Off by default.
     pub log_arguments: Option<bool>,
     pub enabled: Option<bool>,
+    pub sessions: Option<SessionMode>,
+    /// Whether a server with sessions is told that it may ask for a client's roots. Off by default, since some servers
+    /// take roots as the folders that they may use. It needs a session for each user.
+    pub pass_roots: Option<bool>,
+    /// Whether new and changed tools are held until an admin accepts them. Off by default.
+    pub pinned: Option<bool>,
+}
+
+/// Whether a connector's users share one session, or for stdio one process.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SessionMode {
+    /// Shared, until the server asks a question without saying which call it is for.
+    #[default]
+    Auto,
+    Shared,
+    PerUser,
+}
+
+/// A tool of a pinned connector that is new or has changed.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct HeldTool {
+    pub name: String,
+    /// Of the definition. Accepting names it, so that what is accepted is what was read.
+    pub digest: String,
+    #[schema(value_type = Object)]
+    pub definition: Json,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Acceptance {
+    pub digests: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -119,6 +152,10 @@ pub struct ToolFilter {
     pub allow: Option<Vec<String>>,
     /// Never these.
     pub deny: Vec<String>,
+    /// Whether it gives the connector's prompts. Unless this says, it does only if it lists no tools.
+    pub prompts: Option<bool>,
+    /// The same for its resources.
+    pub resources: Option<bool>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -149,6 +186,7 @@ pub struct ConnectorInfo {
     pub reason: Option<String>,
     /// The tools that it last listed.
     pub tools: Vec<String>,
+    pub held: Vec<HeldTool>,
     pub grants: Vec<GrantInfo>,
     /// How many people its grants reach.
     pub people: usize,

@@ -49,6 +49,17 @@ impl Json {
     pub const NULL: Self = Self(ByteString::from_static("null"));
     pub const EMPTY_OBJECT: Self = Self(ByteString::from_static("{}"));
 
+    /// A string constant that needs no escapes, given with its quotes.
+    pub const fn literal(quoted: &'static str) -> Self {
+        let [b'"', inner @ .., b'"'] = quoted.as_bytes() else { panic!("a literal is quoted") };
+        let mut at = 0;
+        while at < inner.len() {
+            assert!(!matches!(inner[at], ..0x20 | b'"' | b'\\'), "a literal needs no escapes");
+            at += 1;
+        }
+        Self(ByteString::from_static(quoted))
+    }
+
     pub fn parse(bytes: impl Into<Bytes>) -> Result<Self, Malformed> {
         let text = utf8(bytes.into())?;
         let start = scan::space(text.as_bytes(), 0);
@@ -90,6 +101,11 @@ impl Json {
 
     pub fn into_bytes(self) -> Bytes {
         self.0.into_bytes()
+    }
+
+    /// The value at a path of keys, unless it is absent or null.
+    pub fn at(&self, path: &[impl AsRef<str>]) -> Option<Self> {
+        path.iter().try_fold(self.clone(), |value, key| value.members().ok()?.get(key.as_ref()).cloned())
     }
 
     pub fn is_null(&self) -> bool {

@@ -168,3 +168,15 @@ impl Object {
 fn shown(key: &str) -> String {
     key[..key.floor_char_boundary(100)].to_owned()
 }
+
+impl serde::Serialize for Object {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Object {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Json::deserialize(deserializer)?.members().map_err(serde::de::Error::custom)
+    }
+}

@@ -1,0 +1,68 @@
+//! One connector at one moment, and what its grants give a principal.
+
+use std::sync::Arc;
+
+use mesh_wire::{
+    Principal,
+    api::{ToolFilter, Unavailable},
+    relay::Kind,
+    scope,
+};
+
+use crate::{Health, Ruling, Status, Tool, grant, ruling, slot::Slot, tool::MAX_NAME_BYTES};
+
+pub struct Entry {
+    pub(crate) slot: Arc<Slot>,
+    pub status: Status,
+    /// For each tool, the names that it claims after its bare one. Empty while nobody claimed that first.
+    pub(crate) fallbacks: Vec<Vec<Arc<str>>>,
+}
+
+impl Entry {
+    fn filters<'a>(&'a self, principal: &'a Principal) -> impl Iterator<Item = &'a ToolFilter> {
+        let grants = self.status.row.grants.iter();
+        grants.filter(|grant| principal.groups.binary_search(&grant.group).is_ok()).map(|grant| &grant.tools)
+    }
+
+    pub(crate) fn grants_tool(&self, principal: &Principal, tool: &str) -> bool {
+        self.filters(principal).any(|filter| ruling(filter, tool) == Ruling::Gives)
+    }
+
+    /// Whether a tool that is not listed may be tried. Not past a deny list or a pin, since a server may
+    /// take several spellings of a name for one tool.
+    pub(crate) fn grants_unlisted(&self, principal: &Principal, tool: &str) -> bool {
+        self.status.row.accepted.is_none()
+            && tool.len() <= MAX_NAME_BYTES
+            && !scope::is_operator_tool(tool.trim_start())
+            && self
+                .filters(principal)
+                .any(|filter| filter.deny.is_empty() && ruling(filter, tool) == Ruling::Gives)
+    }
+
+    pub fn grants(&self, principal: &Principal, kind: Kind) -> bool {
+        self.filters(principal).any(|filter| grant::gives_kind(filter, kind))
+    }
+
+    /// Whether the principal can list and call this tool of the connector's.
+    pub fn serves(&self, principal: &Principal, tool: &Tool) -> bool {
+        self.grants_tool(principal, &tool.name) && !self.status.row.holds(tool)
+    }
+
+    pub fn tools<'a>(&'a self, principal: &'a Principal) -> impl Iterator<Item = &'a Tool> {
+        self.status.listing.tools.iter().filter(|tool| self.serves(principal, tool))
+    }
+
+    pub fn is_offline(&self) -> bool {
+        matches!(self.status.health, Health::Offline(_))
+    }
+
+    /// Why its tools are missing, if they are.
+    pub fn unavailable(&self) -> Option<Unavailable> {
+        let reason = match &self.status.health {
+            Health::Offline(failure) => failure.kind.public_reason(),
+            Health::Connecting if self.status.listing.tools.is_empty() => "is still starting",
+            _ => return None,
+        };
+        Some(Unavailable { connector: self.status.row.name.to_string(), reason: format!("it {reason}") })
+    }
+}

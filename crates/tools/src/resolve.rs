@@ -1,0 +1,100 @@
+//! From what a caller named to the one thing of one connector that it means and is granted.
+
+use std::sync::Arc;
+
+use mesh_wire::{
+    Principal, names,
+    relay::{Kind, Method},
+};
+
+use crate::{Entry, Snapshot, Tool};
+
+#[derive(Debug, Clone)]
+pub enum Wanted {
+    /// A name or URI as it stands in the caller's merged lists.
+    Name(String),
+    /// A tool's address.
+    Address(String),
+    /// One connector, and its own name or URI for the thing.
+    Within(Arc<str>, String),
+}
+
+impl Wanted {
+    pub fn text(&self) -> &str {
+        let (Self::Name(text) | Self::Address(text) | Self::Within(_, text)) = self;
+        text
+    }
+}
+
+pub struct Target {
+    pub(crate) entry: Arc<Entry>,
+    subject: Subject,
+}
+
+enum Subject {
+    ListedTool(usize),
+    Other(String),
+}
+
+impl Target {
+    pub fn tool(&self) -> Option<&Tool> {
+        let Subject::ListedTool(at) = self.subject else { return None };
+        self.entry.status.listing.tools.get(at)
+    }
+
+    /// The connector's own name or URI for it.
+    pub(crate) fn subject(&self) -> &str {
+        match &self.subject {
+            Subject::ListedTool(at) => &self.entry.status.listing.tools[*at].name,
+            Subject::Other(subject) => subject,
+        }
+    }
+
+    /// How the call log names it. A URI is left out, as arguments are.
+    pub(crate) fn logged_as(&self, method: Method) -> Arc<str> {
+        let connector = &self.entry.status.row.name;
+        match (self.tool(), method) {
+            (Some(tool), _) => tool.address.clone(),
+            (None, Method::CallTool) => names::address(connector, self.subject()).into(),
+            (None, Method::GetPrompt) => {
+                format!("{connector} {} {:.200}", method.as_str(), self.subject()).into()
+            }
+            (None, _) => format!("{connector} {}", method.as_str()).into(),
+        }
+    }
+}
+
+impl Snapshot {
+    pub fn resolve(&self, principal: &Principal, method: Method, wanted: &Wanted) -> Option<Target> {
+        let (entry, subject) = match (wanted, method.kind()) {
+            (Wanted::Name(name), Kind::Tools) => {
+                let claim = self.owner(principal, name)?;
+                (&self.entries[claim.entry], Subject::ListedTool(claim.tool))
+            }
+            (Wanted::Name(name), Kind::Prompts) => {
+                let (_, entry, item) = self.prompts(principal).find(|(own, ..)| own == name)?;
+                (entry, Subject::Other(item.key.clone()))
+            }
+            (Wanted::Name(uri), Kind::Resources) => {
+                (self.resource_owner(principal, uri)?, Subject::Other(uri.clone()))
+            }
+            (Wanted::Address(address), _) => {
+                let (connector, tool) = names::split_address(address)?;
+                self.within(connector, tool, method)?
+            }
+            (Wanted::Within(connector, subject), _) => self.within(connector, subject, method)?,
+        };
+        let is_granted = match (&subject, method.kind()) {
+            (Subject::ListedTool(at), _) => entry.serves(principal, &entry.status.listing.tools[*at]),
+            (Subject::Other(tool), Kind::Tools) => entry.grants_unlisted(principal, tool),
+            (Subject::Other(_), kind) => entry.grants(principal, kind),
+        };
+        is_granted.then(|| Target { entry: entry.clone(), subject })
+    }
+
+    fn within(&self, connector: &str, subject: &str, method: Method) -> Option<(&Arc<Entry>, Subject)> {
+        let entry = self.entry(connector)?;
+        let listed = entry.status.listing.position(subject).filter(|_| method == Method::CallTool);
+        Some((entry, listed.map_or_else(|| Subject::Other(subject.to_owned()), Subject::ListedTool)))
+    }
+}
