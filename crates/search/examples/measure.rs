@@ -126,10 +126,11 @@ fn quality(found: &[&str], right: &[Value]) -> [f64; 3] {
 
 fn tool(tool: &Value) -> (&str, Document) {
     let parameters = tool["inputSchema"]["properties"].as_object().into_iter().flat_map(|all| all.keys());
-    let words: Vec<&str> =
-        [text(&tool["description"])].into_iter().chain(parameters.map(|name| &**name)).collect();
+    let mut words = vec![text(&tool["description"])];
+    words.extend(parameters.map(String::as_str));
+    words.push(text(&tool["server"]));
     let name = text(&tool["name"]);
-    (name, Document { title: format!("{} {name}", text(&tool["server"])), text: words.join(" ") })
+    (name, Document { title: name.into(), text: words.join(" ") })
 }
 
 fn passage(passage: &Value) -> (&str, Document) {
