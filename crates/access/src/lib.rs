@@ -17,7 +17,7 @@ mod users;
 use std::sync::Arc;
 
 pub use groups::group_id;
-use mesh_store::{Db, params};
+use mesh_store::{Db, Store, Vault, params};
 use mesh_wire::{
     Caller, Digest, LiveSettings, Principal, PrincipalId, Result, Secret, Time, TokenKind,
     api::{NewToken, NewUser},
@@ -30,6 +30,7 @@ use crate::{audit::Actor, directory::Directory, passwords::Hasher, throttle::Log
 
 pub struct Access {
     db: Db,
+    vault: Vault,
     directory: RwLock<Directory>,
     settings: LiveSettings,
     /// Held from a write's first read until memory agrees with it, so that both see one order.
@@ -40,15 +41,16 @@ pub struct Access {
 }
 
 impl Access {
-    pub async fn open(db: Db) -> Result<Self> {
+    pub async fn open(Store { db, vault }: Store) -> Result<Self> {
         let mut tx = db.read().await?;
         let mut directory = Directory::default();
         for account in directory::load_all(&mut tx).await? {
             directory.insert(account);
         }
         Ok(Self {
-            settings: settings::load(&mut tx).await?.live(),
+            settings: settings::load(&mut tx, &vault).await?.live(),
             db,
+            vault,
             directory: RwLock::new(directory),
             writing: Mutex::default(),
             changed: watch::Sender::default(),

@@ -8,17 +8,19 @@ mod grants;
 mod journal;
 mod report;
 mod rows;
+mod vectors;
 mod why;
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use mesh_access::Access;
+use mesh_search::Embedders;
 use mesh_store::Store;
 use mesh_tools::{ConnectorFactory, Registry};
 use mesh_wire::{Result, Time};
 use tokio::sync::Mutex;
 
-use crate::journal::Journal;
+use crate::{journal::Journal, vectors::Vectors};
 
 pub struct Catalog {
     store: Store,
@@ -32,9 +34,16 @@ pub struct Catalog {
 
 impl Catalog {
     /// Registers every enabled connector. None is waited for.
-    pub async fn open(store: Store, access: Arc<Access>, factory: Box<dyn ConnectorFactory>) -> Result<Self> {
+    pub async fn open(
+        store: Store,
+        access: Arc<Access>,
+        factory: Box<dyn ConnectorFactory>,
+        models_folder: PathBuf,
+    ) -> Result<Self> {
         let journal = Journal::start(store.clone());
-        let registry = Registry::new(journal.clone(), access.settings().clone());
+        let embedders =
+            Embedders::new(access.settings().clone(), models_folder, Arc::new(Vectors(store.db.clone())));
+        let registry = Registry::new(journal.clone(), embedders, access.settings().clone());
         let mut tx = store.db.read().await?;
         let mut listings = rows::listings(&mut tx).await?;
         for row in rows::all(&mut tx, &store.vault).await?.into_iter().filter(|row| row.enabled) {
@@ -51,11 +60,12 @@ impl Catalog {
         &self.registry
     }
 
-    /// Removes the calls that the log no longer keeps.
+    /// Removes the calls and vectors that are no longer kept.
     pub async fn sweep(&self) -> Result<()> {
         let settings = self.access.settings().load_full();
         let bounds = call_log::bounds(Time::now() - settings.call_log_retention, settings.call_log_records);
-        self.store.db.trim(bounds).await
+        self.store.db.trim(bounds).await?;
+        self.store.db.trim(vectors::bounds()).await
     }
 
     /// Ends every connector's session and writes out the log.

@@ -63,6 +63,9 @@ impl Chat {
         if dialect == Dialect::Pia {
             request.take("metadata");
         }
-        Box::pin(respond::respond(Run::new(self, caller, mode, model, request)?, dialect)).await
+        Box::pin(async {
+            respond::respond(Run::new(self, caller, mode, model, request).await?, dialect).await
+        })
+        .await
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use mesh_http::{ReadError, ReplyBody};
-use mesh_tools::{Call, Registry, Wanted};
+use mesh_tools::{Call, Registry, Wanted, finder};
 use mesh_wire::{Caller, Error, Json, Object, Result, api::Door, scope::ChatMode};
 use tokio::sync::mpsc;
 
@@ -51,23 +51,26 @@ impl From<Error> for Stop {
 }
 
 impl Run {
-    pub(crate) fn new(
+    pub(crate) async fn new(
         chat: &Chat,
         caller: Caller,
         mode: Option<ChatMode>,
         model: Arc<Model>,
         mut request: Object,
     ) -> Result<Self> {
-        let (settings, snapshot) = (chat.settings.load(), chat.registry.snapshot());
+        let (settings, snapshot) = (chat.settings.load_full(), chat.registry.snapshot());
         let completion = Completion::new(&request);
         let messages = request.take_array("messages")?;
         let last_given = messages.last().cloned().unwrap_or(Json::NULL);
         let mut turn =
             Turn::new(request, chat.carried.restore(caller.principal.id, messages), settings.chat_rounds)?;
 
-        let set = Toolset::new(&snapshot, &caller.principal, &turn);
-        let omitted = (set.omitted > 0)
-            .then(|| format!("{} more tools are granted than a model can be offered.", set.omitted));
+        let set =
+            Toolset::new(&chat.registry, &snapshot, &caller.principal, &turn, settings.chat_tools).await;
+        let means =
+            if set.has_verbs { "; find them with mesh_search, and run them with mesh_call" } else { "" };
+        let omitted =
+            (set.omitted > 0).then(|| format!("You have {} more tools than are listed{means}.", set.omitted));
         let notes: Vec<_> =
             snapshot.note_on_unavailable(&caller.principal).into_iter().chain(omitted).collect();
         if !notes.is_empty() {
@@ -210,11 +213,18 @@ impl Tools {
             .set
             .address(&call.name)
             .map_or_else(|| Wanted::Name(call.name.clone()), |address| Wanted::Address(address.into()));
-        let call =
+        let request =
             Call { mode: self.mode, ..Call::plain(self.caller.clone(), Door::Chat, wanted, arguments) };
-        match self.registry.call(call).await {
-            Ok(reply) => results::cut_to(self.result_bytes, results::reply_text(reply)),
-            Err(error) => error.to_json().text().to_owned(),
-        }
+        let reply = match &*call.name {
+            finder::SEARCH_NAME if self.set.has_verbs => {
+                Box::pin(self.registry.search_verb(&self.caller.principal, &request.request.arguments)).await
+            }
+            finder::CALL_NAME if self.set.has_verbs => Box::pin(self.registry.call_verb(request)).await,
+            _ => match self.registry.call(request).await {
+                Ok(reply) => reply,
+                Err(error) => return error.to_json().text().to_owned(),
+            },
+        };
+        results::cut_to(self.result_bytes, results::reply_text(reply))
     }
 }

@@ -1,50 +1,91 @@
-//! The caller's tools as a model is offered them.
+//! The caller's tools as a model is offered them: all of them, or if they are too many, the best matches for
+//! the request with the means to find and call the rest.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use mesh_tools::Snapshot;
+use mesh_tools::{Offer, Registry, Snapshot, finder};
 use mesh_wire::{Json, Principal};
 
 use crate::turn::Turn;
 
 /// OpenAI's limit for one request, the client's own tools included.
-const MAX_TOOLS: usize = 128;
+const PROVIDER_LIMIT: usize = 128;
 
+#[derive(Default)]
 pub(crate) struct Toolset {
     pub(crate) definitions: Vec<Json>,
     /// Each name that was offered, with its tool's address. A name that changes hands while the model
     /// thinks still reaches the tool that the model was shown.
     addresses: Vec<(Arc<str>, Arc<str>)>,
-    /// How many granted tools did not fit.
+    /// Whether `mesh_search` and `mesh_call` are among them.
+    pub(crate) has_verbs: bool,
+    /// How many granted tools are not.
     pub(crate) omitted: usize,
 }
 
 impl Toolset {
-    pub(crate) fn new(snapshot: &Snapshot, principal: &Principal, turn: &Turn) -> Self {
-        let offers = snapshot.offers(principal);
-        let (mut definitions, mut addresses) = (Vec::new(), Vec::new());
-        for offer in offers.iter().take(MAX_TOOLS.saturating_sub(turn.client_tool_count())) {
-            // The client keeps its own names, and Core's tool steps aside.
-            let is_free = |name: &&Arc<str>| !turn.is_client_tool(name);
-            let fallback = || {
-                Some(&offer.tool.qualified_name)
-                    .filter(is_free)
-                    .filter(|name| offers.iter().all(|other| other.name != *name))
-            };
-            let Some(name) = Some(offer.name).filter(is_free).or_else(fallback) else { continue };
-            addresses.push((name.clone(), offer.tool.address.clone()));
-            let size = offer.tool.input_schema.size() + offer.tool.description.as_ref().map_or(0, Json::size);
-            definitions.push(Json::sized_object(size, |definition| {
+    pub(crate) async fn new(
+        registry: &Registry,
+        snapshot: &Snapshot,
+        principal: &Principal,
+        turn: &Turn,
+        most: usize,
+    ) -> Self {
+        let (offers, mut set) = (snapshot.offers(principal), Self::default());
+        let room = most.min(PROVIDER_LIMIT.saturating_sub(turn.client_tool_count()));
+        if offers.len() <= room {
+            offers.iter().for_each(|offer| set.offer(offer, &offers, turn));
+        } else if let Some(room) = room.checked_sub(2) {
+            set.has_verbs = true;
+            let by_address: HashMap<_, _> = offers.iter().map(|offer| (&offer.tool.address, offer)).collect();
+            let found = registry.find(snapshot, principal, &turn.last_request(), room).await;
+            found
+                .tools
+                .iter()
+                .filter_map(|tool| by_address.get(&tool.address))
+                .for_each(|offer| set.offer(offer, &offers, turn));
+            for (name, verb) in [
+                (finder::SEARCH_NAME, &finder::SEARCH_DEFINITION),
+                (finder::CALL_NAME, &finder::CALL_DEFINITION),
+            ] {
+                // A client that is itself connected to `/mcp` brings its own.
+                if let (false, Some(schema)) = (turn.is_client_tool(name), verb.at(&["inputSchema"])) {
+                    set.define(name, verb.at(&["description"]).as_ref(), &schema);
+                }
+            }
+        }
+        set.omitted = offers.len() - set.addresses.len();
+        set
+    }
+
+    /// The client keeps its own names, and Core's tool steps aside.
+    fn offer(&mut self, Offer { name, tool }: &Offer, all: &[Offer], turn: &Turn) {
+        let is_verb = |name: &str| self.has_verbs && matches!(name, finder::SEARCH_NAME | finder::CALL_NAME);
+        let is_free = |name: &&Arc<str>| !turn.is_client_tool(name) && !is_verb(name);
+        let fallback = || {
+            Some(&tool.qualified_name)
+                .filter(is_free)
+                .filter(|name| all.iter().all(|other| other.name != *name))
+        };
+        if let Some(name) = Some(*name).filter(is_free).or_else(fallback) {
+            self.addresses.push((name.clone(), tool.address.clone()));
+            self.define(name, tool.description.as_ref(), &tool.input_schema);
+        }
+    }
+
+    fn define(&mut self, name: &str, description: Option<&Json>, schema: &Json) {
+        self.definitions.push(Json::sized_object(
+            schema.size() + description.map_or(0, Json::size),
+            |definition| {
                 definition.string("type", "function").object("function", |function| {
                     function.string("name", name);
-                    if let Some(description) = &offer.tool.description {
+                    if let Some(description) = description {
                         function.raw("description", description);
                     }
-                    function.raw("parameters", &offer.tool.input_schema);
+                    function.raw("parameters", schema);
                 });
-            }));
-        }
-        Self { omitted: offers.len() - definitions.len(), definitions, addresses }
+            },
+        ));
     }
 
     pub(crate) fn address(&self, name: &str) -> Option<&str> {

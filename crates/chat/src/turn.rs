@@ -108,6 +108,22 @@ impl Turn {
         self.client_tool_names.iter().any(|own| own == name)
     }
 
+    /// The text of the user's last message.
+    pub(crate) fn last_request(&self) -> String {
+        let is_users = |message: &&Json| message.at(&["role"]) == Some(Json::of("user"));
+        let content = self
+            .messages
+            .iter()
+            .rfind(is_users)
+            .and_then(|message| message.at(&["content"]))
+            .unwrap_or(Json::NULL);
+        let texts = content.elements().map_or_else(
+            |_| vec![content],
+            |parts| parts.iter().filter_map(|part| part.at(&["text"])).collect(),
+        );
+        texts.iter().filter_map(Json::as_str).collect::<Vec<_>>().join(" ")
+    }
+
     /// The usage of all rounds so far.
     pub(crate) fn usage(&self) -> Option<Json> {
         self.usage.as_ref().map(Json::of)

@@ -1,7 +1,169 @@
-use mesh_wire::{Json, relay::Reply};
+//! The `mesh_*` tools of `/mcp`. Each looks at the caller's grants and the connectors' health as they are now.
+
 use std::sync::{Arc, LazyLock};
-pub(crate) const INSTRUCTIONS: &str = "";
-pub(crate) static DEFINITIONS: LazyLock<Vec<Json>> = LazyLock::new(Vec::new);
-pub(crate) async fn call(_: Arc<mesh_tools::Registry>, _: mesh_tools::Call) -> Reply {
-    Reply::empty()
+
+use mesh_tools::{Call, CallError, Entry, Registry, Snapshot, Wanted, finder};
+use mesh_wire::{
+    Json, Principal,
+    names::CORE_MACHINE,
+    relay::{Method, Reply},
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::requests::failure;
+
+pub(crate) const INSTRUCTIONS: &str = "Your tools are found, not listed: mesh_search for what you need, then \
+                                       mesh_call its address.";
+
+/// How many addresses one answer lists, and how much of a connector's own introduction it gives.
+const MAX_ADDRESSES: usize = 500;
+const ABOUT_CHARS: usize = 160;
+
+pub(crate) static DEFINITIONS: LazyLock<[Json; 6]> = LazyLock::new(|| {
+    let reader = |name: &str, description: &str, argument: Option<(&str, &str)>| {
+        let mut schema = json!({ "type": "object", "properties": {} });
+        if let Some((key, description)) = argument {
+            schema["properties"][key] = json!({ "type": "string", "description": description });
+            schema["required"] = json!([key]);
+        }
+        Json::of(
+            &json!({ "name": name, "description": description, "inputSchema": schema, "annotations": { "readOnlyHint": true } }),
+        )
+    };
+    [
+        reader(
+            "mesh_overview",
+            "The machines and connectors that you can use, and which are not answering.",
+            None,
+        ),
+        reader(
+            "mesh_machine",
+            "The addresses of the tools on one machine.",
+            Some(("name", "From mesh_overview")),
+        ),
+        finder::SEARCH_DEFINITION.clone(),
+        reader(
+            "mesh_describe",
+            "A tool's whole definition, or a connector's tools.",
+            Some(("address", "connector.tool, or a connector")),
+        ),
+        finder::CALL_DEFINITION.clone(),
+        reader(
+            "mesh_runtimes",
+            "Where each of your connectors runs, and whether it is answering or why not.",
+            None,
+        ),
+    ]
+});
+
+pub(crate) async fn call(registry: Arc<Registry>, call: Call) -> Reply {
+    let (principal, arguments) = (&call.caller.principal, &call.request.arguments);
+    let text = |key| arguments.get_str(key).unwrap_or_default();
+    match call.wanted.text() {
+        finder::CALL_NAME => registry.call_verb(call).await,
+        finder::SEARCH_NAME => Box::pin(registry.search_verb(principal, arguments)).await,
+        "mesh_overview" => overview(&registry.snapshot(), principal),
+        "mesh_machine" => machine(&registry.snapshot(), principal, &text("name")),
+        "mesh_describe" => describe(&registry.snapshot(), principal, &text("address")),
+        "mesh_runtimes" => runtimes(&registry.snapshot(), principal),
+        other => failure(Method::CallTool, &CallError::Unknown(format!("{other:.200}").into())),
+    }
+}
+
+fn answering<'a>(
+    snapshot: &'a Snapshot,
+    principal: &Principal,
+) -> impl Iterator<Item = &'a Arc<Entry>> + use<'a> {
+    snapshot.granted(principal).filter(|entry| entry.unavailable().is_none())
+}
+
+fn overview(snapshot: &Snapshot, principal: &Principal) -> Reply {
+    let connector = |entry: &Arc<Entry>| {
+        let mut connector = json!({ "name": entry.status.row.name, "tools": entry.tools(principal).count() });
+        if let Some(about) =
+            entry.status.listing.source.instructions.as_deref().and_then(|text| text.trim().lines().next())
+        {
+            connector["about"] = format!("{about:.ABOUT_CHARS$}").into();
+        }
+        connector
+    };
+    let connectors: Vec<_> = answering(snapshot, principal).map(connector).collect();
+    finder::structured(&json!({
+        "machines": [{ "name": CORE_MACHINE, "connectors": connectors }],
+        "unavailable": snapshot.unavailable(principal),
+    }))
+}
+
+/// Up to the limit, with a count of the rest.
+fn addresses<'a>(entries: impl Iterator<Item = &'a Arc<Entry>>, principal: &'a Principal) -> Value {
+    let mut all = entries.flat_map(|entry| entry.tools(principal)).map(|tool| &tool.address);
+    let mut listed = json!({ "addresses": all.by_ref().take(MAX_ADDRESSES).collect::<Vec<_>>() });
+    if let omitted @ 1.. = all.count() {
+        listed["omitted"] = format!("{omitted} more; find them with mesh_search").into();
+    }
+    listed
+}
+
+fn machine(snapshot: &Snapshot, principal: &Principal, name: &str) -> Reply {
+    if name != CORE_MACHINE {
+        return Reply::text(
+            &json!({ "error": "unknown_machine", "machines": [CORE_MACHINE] }).to_string(),
+            true,
+        );
+    }
+    let mut machine = addresses(answering(snapshot, principal), principal);
+    machine["unavailable"] = json!(snapshot.unavailable(principal));
+    finder::structured(&machine)
+}
+
+fn describe(snapshot: &Snapshot, principal: &Principal, address: &str) -> Reply {
+    #[derive(Serialize)]
+    struct Described<'a> {
+        address: &'a str,
+        #[serde(flatten)]
+        definition: mesh_wire::Object,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        unavailable: Option<String>,
+    }
+
+    let connector = mesh_wire::names::split_address(address).map_or(address, |(connector, _)| connector);
+    let entry = snapshot.connector(principal, connector);
+    let unavailable = entry.and_then(|entry| entry.unavailable()).map(|missing| missing.reason);
+    let target = snapshot.resolve(principal, Method::CallTool, &Wanted::Address(address.into()));
+    match (target.as_ref().and_then(|target| target.tool()), entry) {
+        (Some(tool), _) => {
+            let mut definition = tool.definition.members().unwrap_or_default();
+            definition.retain(|key| !matches!(key, "address" | "unavailable"));
+            finder::structured(&Described { address: &tool.address, definition, unavailable })
+        }
+        (None, Some(entry)) if connector == address || unavailable.is_some() => {
+            let mut described = addresses([entry].into_iter(), principal);
+            described["instructions"] = json!(entry.status.listing.source.instructions);
+            described["unavailable"] = json!(unavailable);
+            finder::structured(&described)
+        }
+        (None, _) => finder::wrong_address(snapshot, principal, address),
+    }
+}
+
+fn runtimes(snapshot: &Snapshot, principal: &Principal) -> Reply {
+    let runtime = |entry: &Arc<Entry>| {
+        let reason = entry.unavailable().map(|missing| missing.reason);
+        let mut runtime = json!({ "connector": entry.status.row.name, "machine": CORE_MACHINE, "answering": reason.is_none() });
+        if let Some(reason) = reason {
+            runtime["reason"] = reason.into();
+        }
+        runtime
+    };
+    finder::structured(&json!({ "runtimes": snapshot.granted(principal).map(runtime).collect::<Vec<_>>() }))
+}
+
+#[cfg(test)]
+mod tests {
+    /// Tokenizers take compact JSON like this at three bytes a token or more.
+    #[test]
+    fn the_announcement_stays_under_a_thousand_tokens() {
+        assert!(mesh_wire::Json::array(&*super::DEFINITIONS).size() + super::INSTRUCTIONS.len() < 2500);
+    }
 }

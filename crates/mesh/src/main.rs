@@ -81,6 +81,8 @@ enum Remote {
     Settings(settings::Command),
     /// List your tools
     Tools,
+    /// Find your tools by what they do
+    Search(tools::Search),
     /// Call a tool
     Call(tools::Call),
     /// Say why a user can or cannot call a tool
@@ -138,6 +140,7 @@ impl Remote {
             Self::Token(command) => command.run(core, output).await,
             Self::Settings(command) => command.run(core, output).await,
             Self::Tools => tools::list(core, output).await,
+            Self::Search(search) => search.run(core, output).await,
             Self::Call(call) => call.run(core, output).await,
             Self::Why(why) => why.run(core, output).await,
             Self::Calls(page) => logs::calls(core, output, page).await,

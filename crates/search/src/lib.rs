@@ -1,5 +1,6 @@
 //! Lexical and semantic ranking. Nothing here knows what it ranks.
 
+mod configured;
 mod embedder;
 mod endpoint;
 mod engine;
@@ -15,6 +16,7 @@ mod threads;
 mod vectors;
 mod words;
 
+pub use configured::Embedders;
 pub use embedder::{DEFAULT_MODEL, Embedder, Source, State, VectorStore};
 pub use index::{Document, Hit, Index, Ranking};
 

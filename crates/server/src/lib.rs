@@ -110,7 +110,7 @@ impl Server {
         let location = config.database.unwrap_or_else(|| Location::Sqlite(folder.database()));
         let key = config.master_key.map_or_else(|| MasterKey::File(folder.master_key()), MasterKey::Variable);
         let store = Store::open(&location, key).await?;
-        let access = Arc::new(Access::open(store.db.clone()).await?);
+        let access = Arc::new(Access::open(store.clone()).await?);
         let keep_token = |token: &Secret| {
             write_private(&folder.admin_token(), token.expose().as_bytes()).map_err(Error::internal)
         };
@@ -122,6 +122,7 @@ impl Server {
             store.clone(),
             access.clone(),
             Box::new(Remotes { settings: settings.clone(), launcher }),
+            folder.models(),
         )
         .await?;
         let (tasks, stopping, owner_key) =

@@ -7,8 +7,10 @@ CREATE TABLE master_key_check (
 );
 
 CREATE TABLE settings (
-    key   TEXT PRIMARY KEY,
-    value TEXT NOT NULL
+    key    TEXT PRIMARY KEY,
+    -- A secret has the second, and any other setting the first.
+    value  TEXT,
+    sealed BYTEA
 );
 
 CREATE TABLE principals (
@@ -116,6 +118,14 @@ CREATE TABLE call_log_losses (
     dropped BIGINT NOT NULL
 );
 INSERT INTO call_log_losses VALUES (0);
+
+-- Embeddings of tools' descriptions, by the digest of the model and the text.
+CREATE TABLE vectors (
+    id     BIGSERIAL PRIMARY KEY,
+    at     BIGINT NOT NULL,
+    key    BYTEA NOT NULL UNIQUE,
+    vector BYTEA NOT NULL
+);
 
 -- The default model is the one with the lowest rank.
 CREATE TABLE models (

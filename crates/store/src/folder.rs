@@ -69,6 +69,11 @@ impl DataFolder {
         self.0.join("admin.token")
     }
 
+    /// Where downloaded models are kept.
+    pub fn models(&self) -> PathBuf {
+        self.0.join("models")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.0.join("core.sock")
     }

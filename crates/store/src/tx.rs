@@ -70,6 +70,20 @@ impl Tx {
         self.rows(sql, params).await?.iter().map(read).collect()
     }
 
+    /// Runs a query that ends in `IN`, for a list of values.
+    pub async fn all_in<T>(
+        &mut self,
+        sql: &'static str,
+        values: Vec<Value>,
+        read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        if values.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sql = format!("{sql} {}", self.placeholders(1, values.len()));
+        self.rows(AssertSqlSafe(sql), values).await?.iter().map(read).collect()
+    }
+
     /// Runs a query that finds at most one row.
     pub async fn one<T>(
         &mut self,

@@ -7,6 +7,7 @@ mod call;
 mod connector;
 mod deadline;
 mod entry;
+pub mod finder;
 mod grant;
 mod limiter;
 mod listing;

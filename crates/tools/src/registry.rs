@@ -7,6 +7,7 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
+use mesh_search::Embedders;
 use mesh_wire::{
     ConnectorId, Digest, Json, LiveSettings, Principal, Time, TokenId,
     api::{Door, Outcome},
@@ -16,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
-use crate::{Connector, Diagnostics, Grant, Snapshot, Status, Tool, slot::Slot};
+use crate::{Connector, Diagnostics, Grant, Snapshot, Status, Tool, finder::Finder, slot::Slot};
 
 const GOODBYE: Duration = Duration::from_secs(5);
 const LOGGED_WARNINGS: usize = 20;
@@ -70,17 +71,19 @@ pub struct Registry {
     snapshot: ArcSwap<OnceLock<Arc<Snapshot>>>,
     changed: watch::Sender<()>,
     keepers: TaskTracker,
+    pub(crate) finder: Finder,
     pub(crate) recorder: Arc<dyn Recorder>,
     pub(crate) settings: LiveSettings,
 }
 
 impl Registry {
-    pub fn new(recorder: Arc<dyn Recorder>, settings: LiveSettings) -> Arc<Self> {
+    pub fn new(recorder: Arc<dyn Recorder>, embedders: Arc<Embedders>, settings: LiveSettings) -> Arc<Self> {
         Arc::new(Self {
             slots: Mutex::default(),
             snapshot: ArcSwap::default(),
             changed: watch::Sender::default(),
             keepers: TaskTracker::new(),
+            finder: Finder::new(embedders),
             recorder,
             settings,
         })

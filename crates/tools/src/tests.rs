@@ -82,6 +82,17 @@ impl Recorder for Outcomes {
     fn listed(&self, _: ConnectorId, _: Arc<Inventory>) {}
 }
 
+#[async_trait]
+impl mesh_search::VectorStore for Outcomes {
+    async fn load(&self, _: &[mesh_wire::Digest]) -> mesh_wire::Result<Vec<Option<Vec<u8>>>> {
+        unreachable!("there are no embeddings")
+    }
+
+    async fn save(&self, _: Vec<(mesh_wire::Digest, Vec<u8>)>) -> mesh_wire::Result<()> {
+        unreachable!("there are no embeddings")
+    }
+}
+
 struct World {
     registry: Arc<Registry>,
     outcomes: Arc<Outcomes>,
@@ -93,12 +104,9 @@ impl World {
     fn new() -> Self {
         let (outcomes, mut groups) = (Arc::new(Outcomes::default()), [GroupId::random(), GroupId::random()]);
         groups.sort();
-        Self {
-            registry: Registry::new(outcomes.clone(), Settings::default().live()),
-            outcomes,
-            groups,
-            added: 0,
-        }
+        let settings = Settings { embeddings: mesh_wire::Embeddings::None, ..Settings::default() }.live();
+        let embedders = mesh_search::Embedders::new(settings.clone(), "".into(), outcomes.clone());
+        Self { registry: Registry::new(outcomes.clone(), embedders, settings), outcomes, groups, added: 0 }
     }
 
     async fn add(

@@ -16,7 +16,7 @@ pub use error::{Error, ErrorKind, Result, with_causes};
 pub use identity::{Caller, ConnectorId, GroupId, LoginId, Principal, PrincipalId, TokenId, TokenKind};
 pub use json::{Json, Object};
 pub use secret::{Digest, Secret};
-pub use settings::{LiveSettings, Settings};
+pub use settings::{Embeddings, LiveSettings, Settings};
 pub use time::Time;
 
 /// The version of this build.

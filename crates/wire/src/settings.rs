@@ -1,11 +1,11 @@
 //! The settings that apply without a restart: their keys, defaults and ranges.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use url::Url;
 
-use crate::{Error, Result, api::SettingInfo, names};
+use crate::{Error, Result, Secret, api::SettingInfo, names};
 
 const KIB: u64 = 1024;
 const MIB: u64 = 1024 * KIB;
@@ -50,6 +50,50 @@ impl Value for Option<Url> {
             _ if text.is_empty() => Ok(None),
             Ok(url) if names::check_http_url("", &url).is_ok() && url.query().is_none() => Ok(Some(url)),
             _ => Err("must be a URL such as https://mesh.example.com".to_owned()),
+        }
+    }
+}
+
+impl Value for String {
+    type Rule = ();
+
+    fn read(text: &str, (): ()) -> Result<Self, String> {
+        names::check_label("", text)
+            .map(|()| text.to_owned())
+            .map_err(|error| error.message.trim_start().to_owned())
+    }
+}
+
+impl Value for Option<Secret> {
+    type Rule = ();
+
+    fn read(text: &str, (): ()) -> Result<Self, String> {
+        Ok((!text.is_empty()).then(|| text.into()))
+    }
+}
+
+/// Where the embeddings for search come from.
+#[derive(Debug, Clone)]
+pub enum Embeddings {
+    None,
+    Hub,
+    Folder(PathBuf),
+    Endpoint(Url),
+}
+
+impl Value for Embeddings {
+    type Rule = ();
+
+    fn read(text: &str, (): ()) -> Result<Self, String> {
+        match (text, text.parse()) {
+            ("none", _) => Ok(Self::None),
+            ("hub", _) => Ok(Self::Hub),
+            _ if text.starts_with('/') => Ok(Self::Folder(text.into())),
+            (_, Ok(url)) if names::check_private_transit("", &url).is_ok() => Ok(Self::Endpoint(url)),
+            _ => {
+                Err("must be hub, none, a folder's absolute path, or a URL that is https or on loopback"
+                    .into())
+            }
         }
     }
 }
@@ -117,6 +161,14 @@ settings! {
     chat_result_bytes: usize = "chat.result_bytes", "65536", (256, 512 * MIB);
     /// How long a model provider may stay silent
     chat_timeout: Duration = "chat.timeout_seconds", "300", (1, 3600, 1);
+    /// The most tools that a model is offered; beyond it, the best matches with search and call
+    chat_tools: usize = "chat.max_tools", "64", (2, 128);
+    /// Where search gets embeddings: hub, none, a model's folder, or an OpenAI-compatible base URL
+    embeddings: Embeddings = "search.embeddings", "hub", ();
+    /// The embedding model's name, on the hub or at the URL
+    embedding_model: String = "search.model", "sentence-transformers/all-MiniLM-L6-v2", ();
+    /// The API key for that URL, sealed; changing search.embeddings removes it
+    embedding_key: Option<Secret> = "search.key", "", ();
     /// How long calls stay in the call log
     call_log_retention: Duration = "call_log.retention_days", "30", (1, 3650, DAY);
     /// The most calls that the call log keeps
@@ -126,6 +178,9 @@ settings! {
 }
 
 impl Settings {
+    /// The settings that are secrets, each with the setting that says where it is sent.
+    pub const SECRETS: [(&str, &str); 1] = [("search.key", "search.embeddings")];
+
     pub fn live(self) -> LiveSettings {
         Arc::new(ArcSwap::from_pointee(self))
     }

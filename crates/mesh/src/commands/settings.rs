@@ -6,6 +6,7 @@ use mesh_wire::api::{SettingInfo, SettingValue};
 use crate::{
     client::{Client, escaped},
     output::Output,
+    secrets,
 };
 
 #[derive(clap::Subcommand)]
@@ -14,7 +15,7 @@ pub(crate) enum Command {
     List,
     /// Print one setting's value
     Get { key: String },
-    /// Change a setting. It applies without a restart
+    /// Change a setting. It applies without a restart. For a secret, - asks for it or reads stdin
     Set { key: String, value: String },
     /// Put a setting back to its default
     Reset { key: String },
@@ -37,7 +38,13 @@ impl Command {
                         setting.value.clone()
                     });
             }
-            Self::Set { key, value } => core.put(&path(&key), &SettingValue { value }).await?,
+            Self::Set { key, value } => {
+                core.put(
+                    &path(&key),
+                    &SettingValue { value: secrets::given(value, &key)?.expose().to_owned() },
+                )
+                .await?
+            }
             Self::Reset { key } => core.delete(&path(&key)).await?,
         };
         output.show(&changed, |setting| format!("{} = {}", setting.key, setting.value))

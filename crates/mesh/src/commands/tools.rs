@@ -1,11 +1,11 @@
-//! `mesh tools`, `mesh call` and `mesh why`
+//! `mesh tools`, `mesh search`, `mesh call` and `mesh why`
 
 use std::io::{self, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use mesh_wire::{
     Json,
-    api::{Finding, ToolCall, ToolInfo, ToolList, Verdict},
+    api::{Finding, SearchResults, ToolCall, ToolInfo, ToolList, Unavailable, Verdict},
     names::shell_word,
 };
 
@@ -16,9 +16,7 @@ use crate::{
 
 pub(crate) async fn list(core: &Client, output: Output) -> Result<()> {
     let list: ToolList = core.get("/api/tools").await?;
-    for missing in &list.unavailable {
-        note(format_args!("The tools of {} are missing: {}.", missing.connector, missing.reason));
-    }
+    name_missing(&list.unavailable);
     let none = "You have no tools. An admin grants them with: mesh connector grant NAME --group GROUP";
     output.list(
         &list.tools,
@@ -29,6 +27,36 @@ pub(crate) async fn list(core: &Client, output: Output) -> Result<()> {
             [address.clone(), name.clone(), brief(&definition.get_str("description").unwrap_or_default(), 60)]
         },
     )
+}
+
+fn name_missing(unavailable: &[Unavailable]) {
+    for Unavailable { connector, reason } in unavailable {
+        note(format_args!("The tools of {connector} are missing: {reason}."));
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Search {
+    /// The task, in plain words
+    #[arg(required = true)]
+    query: Vec<String>,
+    /// How many tools to show; at most 50
+    #[arg(long, default_value_t = mesh_wire::api::DEFAULT_HITS)]
+    limit: usize,
+}
+
+impl Search {
+    pub(crate) async fn run(self, core: &Client, output: Output) -> Result<()> {
+        let path = format!("/api/tools/search?query={}&limit={}", escaped(&self.query.join(" ")), self.limit);
+        let found: SearchResults = core.get(&path).await?;
+        name_missing(&found.unavailable);
+        if let Some(reason) = &found.lexical_only {
+            note(format_args!("Ranked by words alone: {reason}."));
+        }
+        output.list(&found.results, "None of your tools matches.", ["ADDRESS", "DESCRIPTION"], |hit| {
+            [hit.address.clone(), brief(&hit.description, 80)]
+        })
+    }
 }
 
 #[derive(clap::Args)]

@@ -4,7 +4,9 @@ use axum::extract::State;
 use mesh_tools::{Call, CallError, Offer, Wanted};
 use mesh_wire::{
     Error, ErrorKind, Object,
-    api::{CallLogPage, Door, Page, ToolCall, ToolInfo, ToolList, Verdict, WhyQuery},
+    api::{
+        CallLogPage, Door, Page, SearchQuery, SearchResults, ToolCall, ToolInfo, ToolList, Verdict, WhyQuery,
+    },
     json,
     relay::{Era, Reply, error_message},
 };
@@ -19,6 +21,7 @@ use crate::{
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_tools))
+        .routes(routes!(search_tools))
         .routes(routes!(call_tool))
         .routes(routes!(why))
         .routes(routes!(list_calls))
@@ -37,6 +40,16 @@ async fn list_tools(State(core): Shared, ToolUser(caller): ToolUser) -> Json<Too
     Json(ToolList { tools, unavailable: snapshot.unavailable(&caller.principal) })
 }
 
+/// Find the caller's tools by what they do
+#[utoipa::path(get, path = "/api/tools/search", params(SearchQuery), responses((status = OK, body = SearchResults)))]
+async fn search_tools(
+    State(core): Shared,
+    ToolUser(caller): ToolUser,
+    Query(search): Query<SearchQuery>,
+) -> Json<SearchResults> {
+    Json(core.catalog.registry().search(&caller.principal, &search.query, search.limit).await)
+}
+
 /// Call a tool by its address, and get its MCP result as it is
 #[utoipa::path(post, path = "/api/tools/call", request_body = ToolCall, responses((status = OK, body = Object)))]
 async fn call_tool(
@@ -49,18 +62,21 @@ async fn call_tool(
     // A tool's name has no dot, and an address always has one.
     let wanted =
         if call.address.contains('.') { Wanted::Address(call.address) } else { Wanted::Name(call.address) };
-    let error = match core.catalog.registry().call(Call::plain(caller, Door::Api, wanted, arguments)).await {
+    let (registry, principal) = (core.catalog.registry(), caller.principal.clone());
+    let error = match registry
+        .call_listed_or_not(Call::plain(caller, Door::Api, wanted.clone(), arguments))
+        .await
+    {
         Ok(Reply::Result(result)) => return Ok(Json(result.to_json())),
         Ok(Reply::Error(error)) => Error::new(ErrorKind::Upstream, "tool_error", error_message(&error)),
-        Err(error) => {
-            let kind = match error {
-                CallError::Unknown(_) => ErrorKind::NotFound,
-                CallError::Failed(..) => ErrorKind::Upstream,
-                CallError::Busy(_) => ErrorKind::Unavailable,
-                CallError::Expired(..) => ErrorKind::UpstreamTimeout,
-            };
-            Error::new(kind, error.code(), error)
+        Err(error @ CallError::Unknown(_)) => {
+            let nearest = registry.snapshot().nearest(&principal, wanted.text()).join(", ");
+            let hint = if nearest.is_empty() { nearest } else { format!(" (the nearest are {nearest})") };
+            Error::new(ErrorKind::NotFound, error.code(), format_args!("{error}{hint}"))
         }
+        Err(error @ CallError::Failed(..)) => Error::new(ErrorKind::Upstream, error.code(), error),
+        Err(error @ CallError::Busy(_)) => Error::new(ErrorKind::Unavailable, error.code(), error),
+        Err(error @ CallError::Expired(..)) => Error::new(ErrorKind::UpstreamTimeout, error.code(), error),
     };
     Err(error.into())
 }

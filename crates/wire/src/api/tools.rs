@@ -102,3 +102,39 @@ pub struct CallLogPage {
     /// How many calls were never logged because the database could not keep up.
     pub dropped: i64,
 }
+
+pub const DEFAULT_HITS: usize = 8;
+pub const MAX_HITS: usize = 50;
+
+#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct SearchQuery {
+    pub query: String,
+    /// 8 unless given, and at most 50.
+    pub limit: Option<usize>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SearchResults {
+    /// The best first.
+    pub results: Vec<SearchHit>,
+    /// Why the ranking went by words alone, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lexical_only: Option<String>,
+    /// The caller's connectors that could not be searched.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unavailable: Vec<Unavailable>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SearchHit {
+    pub address: String,
+    pub description: String,
+    #[schema(value_type = Object)]
+    pub input_schema: Json,
+    /// Some prose was left out. The schema's structure never is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub abridged: bool,
+}
