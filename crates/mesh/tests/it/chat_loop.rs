@@ -236,19 +236,33 @@ async fn the_model_is_told_of_each_call_that_goes_wrong_and_can_reach_nothing_un
 }
 
 #[tokio::test]
-async fn the_model_is_told_of_tools_that_are_offline_or_do_not_fit() {
+async fn too_many_tools_give_way_to_the_best_matches_with_search_and_call() {
     let (core, mut upstream, model) = start().await;
-    let names: Vec<_> = (0..130).map(|number| format!("tool{number}")).collect();
-    let names: Vec<_> = names.iter().map(String::as_str).collect();
-    let _many = core.add_http("many", Script::offering("many", &names)).await;
+    let names: Vec<_> =
+        (0..70).map(|number| format!("tool{number}")).chain(["weather".into(), "invoices".into()]).collect();
+    let _many = core
+        .add_http("many", Script::offering("many", &names.iter().map(String::as_str).collect::<Vec<_>>()))
+        .await;
     upstream.stop().await;
     until("Core to notice", async || core.connector("up").await["state"] == "offline").await;
 
-    model.will([Answer::text("Hi")]);
-    let reply = core.alice().post("/v1/chat/completions", with_client_tool(question(false), "mine")).await;
-    assert_eq!(reply.header("x-mesh-tools-omitted"), Some("3"));
+    let (search, call) =
+        (json!({ "query": "invoice" }), json!({ "address": "many.invoices", "arguments": { "year": 2026 } }));
+    model.will([
+        Answer::calls(&[("a", "mesh_search", search)]),
+        Answer::calls(&[("b", "mesh_call", call)]),
+        Answer::text("Hi"),
+    ]);
+    let mut request = with_client_tool(question(false), "mine");
+    request["messages"] =
+        json!([{ "role": "user", "content": [{ "type": "text", "text": "How is the weather?" }] }]);
+    let reply = core.alice().post("/v1/chat/completions", request).await;
+    assert_eq!(reply.header("x-mesh-tools-omitted"), Some("71"));
+
     let asked = last_request(&model);
-    assert_eq!(asked["tools"].as_array().unwrap().len(), 128);
+    assert_eq!(each(&asked["tools"], "/function/name"), ["mine", "weather", "mesh_search", "mesh_call"]);
     assert_has(&asked["messages"][0]["content"], "up (it cannot be reached)");
-    assert_has(&asked["messages"][0]["content"], "3 more tools");
+    assert_has(&asked["messages"][0]["content"], "71 more tools");
+    assert_has(&asked["messages"][3]["content"], "many.invoices");
+    assert_has(&asked["messages"][5]["content"], "2026");
 }

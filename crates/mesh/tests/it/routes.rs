@@ -14,14 +14,21 @@ const PUBLIC: &[&str] = &[
 ];
 
 const FOR_ANY_TOKEN: &[&str] = &[
+    "DELETE /mcp",
     "DELETE /mcp/all",
+    "DELETE /mcp/c/{name}",
     "GET /api/status",
     "GET /api/tools",
+    "GET /api/tools/search",
+    "GET /mcp",
     "GET /mcp/all",
+    "GET /mcp/c/{name}",
     "GET /v1/models",
     "POST /api/ai/chat",
     "POST /api/tools/call",
+    "POST /mcp",
     "POST /mcp/all",
+    "POST /mcp/c/{name}",
     "POST /v1/chat/completions",
 ];
 

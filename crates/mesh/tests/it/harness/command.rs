@@ -24,6 +24,8 @@ impl Command {
         process.args(shell_words::split(line).unwrap()).current_dir(site.home()).kill_on_drop(true);
         process.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
         process.env("HOME", site.home()).env("MESH_DATA", &site.data);
+        // Nothing listens here, so no test downloads a model.
+        process.env("HF_ENDPOINT", "http://127.0.0.1:1");
         process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Self { process, stdin: String::new() }
     }
