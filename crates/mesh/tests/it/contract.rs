@@ -6,7 +6,7 @@ use mesh_testkit::{
 };
 use serde_json::json;
 
-use crate::harness::{Core, Session, assert_has, assert_lacks, each, text};
+use crate::harness::{Core, Modern, Session, answering, assert_has, assert_lacks, each, text};
 
 /// Tools that only Core may call.
 const WITHHELD: [&str; 2] = ["pia_op_step", "PIA_OP_shout"];
@@ -98,6 +98,33 @@ async fn reports_progress_to_its_caller_alone(_: &Core, mcp: &Session) {
     }
     let unasked = mcp.begin_call("progress", json!({ "steps": 2 })).messages().await;
     assert_eq!(unasked.len(), 1);
+}
+
+async fn asks_its_caller_in_either_era(core: &Core, _: &Session) {
+    let (arguments, answer) =
+        (json!({ "message": "Which?" }), json!({ "action": "accept", "content": { "n": 1 } }));
+    let (question, result) =
+        Session::answering(core.alice()).await.call_and_answer("ask", arguments.clone(), &answer).await;
+    assert_eq!(
+        (&question["params"]["message"], &result["structuredContent"]),
+        (&arguments["message"], &answer)
+    );
+
+    let (modern, call) =
+        (Modern::new(core.alice(), "/mcp/all"), json!({ "name": "ask", "arguments": arguments }));
+    let asked = modern.result("tools/call", call.clone()).await;
+    assert_has(&asked["inputRequests"], "Which?");
+    assert_eq!(
+        modern.result("tools/call", answering(call, &asked, &answer)).await["structuredContent"],
+        answer
+    );
+}
+
+async fn logs_to_its_caller_at_the_level_asked_for(_: &Core, mcp: &Session) {
+    let logs = async || mcp.begin_call("log", json!({ "text": "noted" })).messages().await;
+    assert_eq!(logs().await[0]["params"], json!({ "level": "info", "data": "noted" }));
+    mcp.begin("logging/setLevel", json!({ "level": "warning" })).result().await;
+    assert_eq!(logs().await.len(), 1);
 }
 
 async fn hears_of_a_cancellation(core: &Core, mcp: &Session) {
@@ -207,6 +234,8 @@ macro_rules! contract {
             has_its_operator_tools_withheld,
             is_called_without_its_prefix,
             reports_progress_to_its_caller_alone,
+            asks_its_caller_in_either_era,
+            logs_to_its_caller_at_the_level_asked_for,
             hears_of_a_cancellation,
             times_out_unless_it_reports_progress,
             has_its_errors_relayed,

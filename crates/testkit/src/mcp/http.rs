@@ -92,6 +92,15 @@ impl State {
         if let Some(response) = self.gate.lock()(&request) {
             return response;
         }
+        if self.server.script.lock().is_modern {
+            let is_mirrored = request.header("mcp-protocol-version") == Some(super::extras::MODERN)
+                && request.json()["method"].as_str() == request.header("mcp-method");
+            return if is_mirrored {
+                self.post("", request).await
+            } else {
+                refusal(400, "The headers differ from the body")
+            };
+        }
         if request.json()["method"] == "initialize" {
             let session = self.open_session();
             return web::with_header(self.post(&session, request).await, SESSION_HEADER, &session);

@@ -4,6 +4,7 @@
 //! through its own tools, which works wherever the server runs. A new method is one more arm in
 //! `Server::answer`, and a new tool one more in `tools::call`.
 
+mod extras;
 mod http;
 mod stdio;
 mod tools;
@@ -13,7 +14,7 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::sync::{Notify, broadcast, mpsc};
+use tokio::sync::{Notify, broadcast, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
@@ -36,6 +37,10 @@ pub struct Script {
     pub repeats_cursor: bool,
     /// A method that is never answered.
     pub hangs_on: Option<String>,
+    /// It has a prompt, a resource, a template, completion and subscriptions too.
+    pub has_extras: bool,
+    /// It speaks 2026-07-28 and nothing earlier.
+    pub is_modern: bool,
 }
 
 impl Script {
@@ -64,6 +69,9 @@ pub struct Status {
     pub holding: usize,
     /// How many requests were stopped by a cancellation.
     pub cancelled: usize,
+    pub is_subscribed: bool,
+    /// What its task was answered.
+    pub task_answer: Value,
 }
 
 pub struct Server {
@@ -74,6 +82,8 @@ pub struct Server {
     /// Messages that belong to no request.
     notices: broadcast::Sender<String>,
     released: Notify,
+    /// Its own requests that wait for an answer, by id.
+    questions: Mutex<HashMap<String, oneshot::Sender<Value>>>,
 }
 
 /// One request, and the way back to its sender.
@@ -107,6 +117,7 @@ impl Server {
             running: Mutex::default(),
             notices: broadcast::Sender::new(64),
             released: Notify::new(),
+            questions: Mutex::default(),
         })
     }
 
@@ -117,6 +128,11 @@ impl Server {
     /// Lets the calls of `hold` that are waiting answer.
     pub fn release(&self) {
         self.released.notify_waiters();
+    }
+
+    /// Changes a tool's definition, and does not say so.
+    pub fn redefine(&self, position: usize, definition: Value) {
+        self.script.lock().tools[position] = definition.to_string();
     }
 
     /// Takes one message. A request goes on until it is answered or cancelled, even if `back` closes.
@@ -140,6 +156,10 @@ impl Server {
                     request.cancel();
                 }
             }
+            (None, Some(id)) => {
+                let question = self.questions.lock().remove(id.as_str().unwrap());
+                let _ = question.map(|question| question.send(message));
+            }
             _ => {}
         }
     }
@@ -157,15 +177,16 @@ impl Server {
         let (script, method) = (self.script.lock().clone(), exchange.message["method"].as_str().unwrap());
         match method {
             _ if script.hangs_on.as_deref() == Some(method) => std::future::pending().await,
-            "initialize" => Outcome::from(json!({
+            "initialize" if !script.is_modern => Outcome::from(json!({
                 "protocolVersion": REVISION,
-                "capabilities": { "tools": { "listChanged": true } },
+                "capabilities": extras::capabilities(&script),
                 "serverInfo": { "name": script.name, "version": "1" },
             })),
             "ping" => json!({}).into(),
             "tools/list" => page(&script, "tools", &script.tools, &exchange.message["params"]["cursor"]),
             "tools/call" => tools::call(self, exchange).await,
-            _ => Outcome::Error(json!({ "code": -32601, "message": "Method not found" })),
+            _ => extras::answer(self, &script, exchange)
+                .unwrap_or_else(|| Outcome::Error(json!({ "code": -32601, "message": "Method not found" }))),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Exchange, Outcome, Server, definition, notification};
+use super::{Exchange, Outcome, Server, definition, extras, notification};
 
 /// | Tool | Arguments | What it does |
 /// |---|---|---|
@@ -19,8 +19,14 @@ use super::{Exchange, Outcome, Server, definition, notification};
 /// | `release` | | Lets the waiting calls of `hold` answer |
 /// | `offer` | `tools`, `quietly` | Lists these names from now on, and says so unless `quietly` |
 /// | `status` | | Answers with the [`Status`](super::Status) as data |
-pub const TOOLS: [&str; 11] =
-    ["echo", "say", "fail", "refuse", "raw", "progress", "flood", "hold", "release", "offer", "status"];
+/// | `ask` | `message` | Asks for elicitation in its own era's way, and answers with the answer as data |
+/// | `log` | `text` | Logs the text at the level `info`, then answers |
+/// | `touch` | `uri` | Says that the resource was updated |
+/// | `task` | | In the modern era, starts a task that asks a question |
+pub const TOOLS: [&str; 15] = [
+    "echo", "say", "fail", "refuse", "raw", "progress", "flood", "hold", "release", "offer", "status", "ask",
+    "log", "touch", "task",
+];
 
 pub(super) async fn call(server: &Server, exchange: &Exchange) -> Outcome {
     let params = &exchange.message["params"];
@@ -63,12 +69,52 @@ pub(super) async fn call(server: &Server, exchange: &Exchange) -> Outcome {
             }
             text("done")
         }
+        "ask" if server.script.lock().is_modern => match &params["inputResponses"]["question"] {
+            answer if params["requestState"] == "asked" => data("", answer.clone()),
+            _ => json!({
+                "resultType": "input_required", "requestState": "asked",
+                "inputRequests": { "question": extras::question(&arguments["message"]) },
+            })
+            .into(),
+        },
+        "ask" => ask(server, exchange).await,
+        "log" => {
+            let log = notification("notifications/message", json!({ "level": "info", "data": arguments["text"] }));
+            let _ = exchange.back.send(log).await;
+            text("done")
+        }
+        "touch" => {
+            let _ = server.notices.send(notification("notifications/resources/updated", arguments.clone()));
+            text("done")
+        }
+        "task" => match params["_meta"]["io.modelcontextprotocol/clientCapabilities"]["extensions"] {
+            Value::Null => {
+                let needed = json!({ "requiredCapabilities": { "extensions": { "io.modelcontextprotocol/tasks": {} } } });
+                Outcome::Error(json!({ "code": -32021, "message": "It runs as a task only", "data": needed }))
+            }
+            _ => json!({ "resultType": "task", "taskId": "upstream-task", "status": "working", "pollIntervalMs": 10 }).into(),
+        },
         "status" => data("", json!(server.status())),
         _ => {
             let name = server.script.lock().name.clone();
             data(&exchange.text, json!({ "params": params, "server": name, "pid": std::process::id() }))
         }
     }
+}
+
+async fn ask(server: &Server, exchange: &Exchange) -> Outcome {
+    let (id, (sender, answer)) =
+        (format!("question-{}", server.status().calls.len()), tokio::sync::oneshot::channel());
+    server.questions.lock().insert(id.clone(), sender);
+    let Value::Object(question) = extras::question(&exchange.message["params"]["arguments"]["message"])
+    else {
+        unreachable!()
+    };
+    let request =
+        json!({ "jsonrpc": "2.0", "method": question["method"], "params": question["params"], "id": id });
+    let _ = exchange.back.send(request.to_string()).await;
+    let response = answer.await.unwrap();
+    data("", response.get("result").unwrap_or(&response["error"]).clone())
 }
 
 fn text(text: &str) -> Outcome {

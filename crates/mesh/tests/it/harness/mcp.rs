@@ -1,4 +1,4 @@
-//! An MCP client of `/mcp/all`.
+//! An MCP client of the revisions with sessions.
 
 use std::sync::{
     Arc,
@@ -25,6 +25,7 @@ pub(crate) struct Session {
     pub(crate) id: String,
     /// The result of `initialize`.
     pub(crate) hello: Value,
+    path: &'static str,
     last_request: Arc<AtomicU64>,
 }
 
@@ -36,21 +37,31 @@ pub(crate) struct Pending {
 
 impl Session {
     pub(crate) async fn open(api: Api) -> Self {
+        Self::open_as(api, PATH, REVISION, json!({})).await
+    }
+
+    /// One that can be asked for elicitation.
+    pub(crate) async fn answering(api: Api) -> Self {
+        Self::open_as(api, PATH, REVISION, json!({ "elicitation": {} })).await
+    }
+
+    pub(crate) async fn open_as(api: Api, path: &'static str, revision: &str, capabilities: Value) -> Self {
         let api = api.with("accept", "application/json, text/event-stream");
         let client = json!({ "name": "test", "version": "1" });
-        let params = json!({ "protocolVersion": REVISION, "capabilities": {}, "clientInfo": client });
-        let reply = api.post(PATH, request(0, "initialize", params)).await;
+        let params =
+            json!({ "protocolVersion": revision, "capabilities": capabilities, "clientInfo": client });
+        let reply = api.post(path, request(0, "initialize", params)).await;
         let hello = reply.ok()["result"].take();
         let id = reply.header("mcp-session-id").unwrap().to_owned();
-        let api = api.with("mcp-session-id", &id).with("mcp-protocol-version", REVISION);
-        let session = Self { api, id, hello, last_request: Arc::default() };
+        let api = api.with("mcp-session-id", &id).with("mcp-protocol-version", revision);
+        let session = Self { api, id, hello, path, last_request: Arc::default() };
         session.notify("notifications/initialized", json!({})).await;
         session
     }
 
     /// Sends any text as a message.
     pub(crate) async fn post(&self, message: impl ToString) -> Reply {
-        self.api.post(PATH, message).await
+        self.api.post(self.path, message).await
     }
 
     pub(crate) async fn notify(&self, method: &str, params: Value) {
@@ -70,6 +81,21 @@ impl Session {
 
     pub(crate) async fn call(&self, name: &str, arguments: Value) -> Value {
         self.begin_call(name, arguments).result().await
+    }
+
+    /// Makes a call that asks one question. Returns the question and the result.
+    pub(crate) async fn call_and_answer(
+        &self,
+        name: &str,
+        arguments: Value,
+        answer: &Value,
+    ) -> (Value, Value) {
+        let id = self.last_request.fetch_add(1, Ordering::Relaxed) + 1;
+        let call = request(id, "tools/call", json!({ "name": name, "arguments": arguments }));
+        let mut stream = self.api.open("POST", self.path, call.to_string()).await;
+        let question = parse(&stream.event().await.expect("a question is asked"));
+        self.post(json!({ "jsonrpc": "2.0", "id": question["id"], "result": answer })).await.expect(202);
+        (question, parse(&stream.event().await.unwrap())["result"].take())
     }
 
     /// What a scripted tool that echoes says of its call.
@@ -111,7 +137,7 @@ impl Session {
 
     /// Opens the stream of notifications.
     pub(crate) async fn listen(&self) -> Stream {
-        let stream = self.api.open("GET", PATH, "").await;
+        let stream = self.api.open("GET", self.path, "").await;
         assert_eq!(stream.status, 200);
         stream
     }

@@ -5,6 +5,7 @@ mod chat;
 mod command;
 mod core;
 mod mcp;
+mod modern;
 
 use std::{
     fmt::Display,
@@ -19,6 +20,7 @@ pub(crate) use self::{
     command::Command,
     core::{Core, Site},
     mcp::{Session, text},
+    modern::{Modern, answering},
 };
 
 const MESH: &str = env!("CARGO_BIN_EXE_mesh");
