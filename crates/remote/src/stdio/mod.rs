@@ -154,9 +154,17 @@ impl Dialer for StdioDialer {
                 "no answer to the handshake within {timeout:?} (the setting connectors.start_seconds)"
             ))
         };
-        tokio::time::timeout(timeout, async { Client::connect(self.start().await?, offer).await })
-            .await
-            .map_err(silent)?
+        let connect = async {
+            match Client::connect(self.start().await?, offer).await {
+                // The Python SDK holds a process to the era of its first request, even one that it refused.
+                Err(refusal) if refusal.kind == FailureKind::Refused && offer.eras.len() > 1 => {
+                    let rest = Offer { eras: &offer.eras[1..], ..offer };
+                    Client::connect(self.start().await?, rest).await.map_err(|_| refusal)
+                }
+                connected => connected,
+            }
+        };
+        tokio::time::timeout(timeout, connect).await.map_err(silent)?
     }
 
     async fn settle(&self) {
