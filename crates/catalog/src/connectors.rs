@@ -129,7 +129,7 @@ impl Catalog {
 }
 
 /// A command runs on Core's machine, which is more than being an admin of Mesh should give.
-fn check_may_set(caller: &Caller, transport: &Transport) -> Result<()> {
+pub(crate) fn check_may_set(caller: &Caller, transport: &Transport) -> Result<()> {
     if matches!(transport, Transport::Stdio(_)) && !caller.is_owner() {
         return Err(Error::forbidden(
             "a stdio command can be set only with access to Core's data folder: run this on Core's machine, as \

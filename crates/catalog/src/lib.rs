@@ -3,6 +3,7 @@
 mod call_log;
 mod changes;
 mod connectors;
+mod coverage;
 mod edit;
 mod grants;
 mod journal;

@@ -3,8 +3,9 @@
 use std::{env, io};
 
 use anyhow::{Context, Result, bail};
-use http::{HeaderValue, Method, header};
-use mesh_http::{Endpoint, read_body};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, Response, header};
+use mesh_http::{Endpoint, ReplyBody, read_body};
 use mesh_store::DataFolder;
 use mesh_wire::{Json, Secret, api::ErrorBody, names};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -15,6 +16,7 @@ use crate::saved_login::SavedLogin;
 
 const MAX_ANSWER_BYTES: usize = 1024 * 1024 * 1024;
 
+#[derive(Clone)]
 pub(crate) struct Client {
     endpoint: Endpoint,
     /// What stands before every route, where a proxy serves Core under a path.
@@ -22,6 +24,13 @@ pub(crate) struct Client {
     authorization: Option<HeaderValue>,
     /// For messages.
     place: String,
+    way: Way,
+}
+
+#[derive(Clone)]
+enum Way {
+    Url(Url),
+    Folder(DataFolder),
 }
 
 /// Core's own refusal, for the commands that act on its code.
@@ -34,11 +43,30 @@ pub(crate) fn escaped(name: &str) -> impl std::fmt::Display {
     utf8_percent_encode(name, NON_ALPHANUMERIC)
 }
 
+/// Whether Core refused with this code.
+pub(crate) fn is_refusal(error: &anyhow::Error, code: &str) -> bool {
+    error.downcast_ref().is_some_and(|Refused(body)| body.error == code)
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn given_token() -> Option<Secret> {
+    variable("MESH_TOKEN").map(Secret::from)
+}
+
 impl Client {
     pub(crate) fn at(url: &Url) -> Result<Self> {
         names::check_http_url("Core's URL", url)?;
         let base_path = url.path().trim_end_matches('/').to_owned();
-        Ok(Self { endpoint: Endpoint::new(url)?, base_path, authorization: None, place: url.to_string() })
+        Ok(Self {
+            endpoint: Endpoint::new(url)?,
+            base_path,
+            authorization: None,
+            place: url.to_string(),
+            way: Way::Url(url.clone()),
+        })
     }
 
     pub(crate) fn with_token(self, token: &Secret) -> Result<Self> {
@@ -48,41 +76,60 @@ impl Client {
     }
 
     pub(crate) async fn find(folder: Result<DataFolder>) -> Result<Self> {
-        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
-        let token = variable("MESH_TOKEN").map(Secret::from);
         if let Some(url) = variable("MESH_URL") {
             let url = url.parse().context("MESH_URL is not a URL such as http://127.0.0.1:7400")?;
-            let token = match token {
-                Some(token) => token,
-                None => {
-                    SavedLogin::current(Some(&url))
-                        .await?
-                        .context("MESH_URL is set, but MESH_TOKEN is not")?
-                        .1
-                }
-            };
-            return Self::at(&url)?.with_token(&token);
+            return Self::by_url(&url).await?.context("MESH_URL is set, but MESH_TOKEN is not");
         }
-
         let folder = folder?;
-        match folder.running_core() {
-            Ok(core) if std::os::unix::net::UnixStream::connect(&core.socket).is_ok() => {
-                let (endpoint, place) = (Endpoint::on_socket(&core.socket), core.url.to_string());
-                return Self { endpoint, base_path: String::new(), authorization: None, place }
-                    .with_token(&token.unwrap_or(core.key));
-            }
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                return Err(error)
-                    .with_context(|| format!("cannot read the data folder {}", folder.path().display()));
-            }
-            _ => {}
+        if let Some(client) = Self::by_folder(&folder)? {
+            return Ok(client);
         }
         match SavedLogin::current(None).await? {
-            Some((url, saved)) => Self::at(&url)?.with_token(&token.unwrap_or(saved)),
+            Some((url, saved)) => Self::at(&url)?.with_token(&given_token().unwrap_or(saved)),
             None => bail!(
                 "no Core is running on {}: start one with `mesh serve`, or reach another with `mesh login URL`",
                 folder.path().display()
             ),
+        }
+    }
+
+    /// The same Core, with the credential that is good now. Searching afresh could end at another Core.
+    pub(crate) async fn find_again(&self) -> Result<Self> {
+        match &self.way {
+            Way::Url(url) => Self::by_url(url).await?.context("the saved login is gone; run `mesh login`"),
+            Way::Folder(folder) => Self::by_folder(folder)?
+                .with_context(|| format!("Core is no longer running on {}", folder.path().display())),
+        }
+    }
+
+    async fn by_url(url: &Url) -> Result<Option<Self>> {
+        let token = match given_token() {
+            Some(token) => Some(token),
+            None => SavedLogin::current(Some(url)).await?.map(|(_, token)| token),
+        };
+        token.map(|token| Self::at(url)?.with_token(&token)).transpose()
+    }
+
+    fn by_folder(folder: &DataFolder) -> Result<Option<Self>> {
+        match folder.running_core() {
+            Ok(core) if std::os::unix::net::UnixStream::connect(&core.socket).is_ok() => {
+                let (endpoint, place) = (Endpoint::on_socket(&core.socket), core.url.to_string());
+                let way = Way::Folder(folder.clone());
+                let client = Self { endpoint, base_path: String::new(), authorization: None, place, way };
+                client.with_token(&given_token().unwrap_or(core.key)).map(Some)
+            }
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(error).with_context(|| format!("cannot read the data folder {}", folder.path().display()))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Where Core was reached, unless that was through its data folder.
+    pub(crate) fn url(&self) -> Option<&Url> {
+        match &self.way {
+            Way::Url(url) => Some(url),
+            Way::Folder(_) => None,
         }
     }
 
@@ -106,19 +153,29 @@ impl Client {
         self.exchange(Method::PATCH, path, Some(serde_json::to_vec(body)?)).await
     }
 
+    /// Sends a JSON body as it is, and leaves the answer unread.
+    pub(crate) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response<ReplyBody>> {
+        let mut request = self.endpoint.request(method, body);
+        *request.uri_mut() = format!("{}{path}", self.base_path).parse()?;
+        request.headers_mut().extend(headers);
+        request.headers_mut().insert(header::CONTENT_TYPE, mesh_http::JSON);
+        request.headers_mut().extend(self.authorization.clone().map(|value| (header::AUTHORIZATION, value)));
+        self.endpoint.send(request).await.with_context(|| format!("Core at {}", self.place))
+    }
+
     async fn exchange<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
         body: Option<Vec<u8>>,
     ) -> Result<T> {
-        let mut request = self.endpoint.request(method, body.unwrap_or_default().into());
-        *request.uri_mut() = format!("{}{path}", self.base_path).parse()?;
-        request.headers_mut().insert(header::CONTENT_TYPE, mesh_http::JSON);
-        request.headers_mut().extend(self.authorization.clone().map(|value| (header::AUTHORIZATION, value)));
-
-        let response =
-            self.endpoint.send(request).await.with_context(|| format!("Core at {}", self.place))?;
+        let response = self.send(method, path, HeaderMap::new(), body.unwrap_or_default().into()).await?;
         let status = response.status();
         let body = read_body(response.into_body(), MAX_ANSWER_BYTES).await.context("Core's answer")?;
         let body = if body.is_empty() { Json::NULL.into_bytes() } else { body };

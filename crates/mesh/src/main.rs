@@ -1,11 +1,13 @@
 //! The `mesh` command. Apart from `serve`, everything here is a client of Core's HTTP API.
 
+mod bridge;
 mod client;
 mod commands;
 mod import;
 mod output;
 mod saved_login;
 mod secrets;
+mod setup;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
@@ -44,6 +46,10 @@ enum Command {
     Serve(serve::Serve),
     #[command(flatten)]
     Remote(Box<Remote>),
+    /// Connect Claude Code, Claude Desktop, Cursor or VS Code to Mesh
+    Setup(setup::Setup),
+    /// Serve MCP on stdin and stdout, for a client that cannot speak HTTP
+    Mcp(bridge::Mcp),
     /// Sign in to a Core, and use it from now on
     Login(login::Login),
     /// End the saved login
@@ -117,6 +123,8 @@ fn run(Cli { data, json, command }: Cli) -> Result<ExitCode> {
             return Ok(mesh_remote::supervise(&hidden, &cwd, &command));
         }
         Command::Serve(serve) => serve.run(folder()?),
+        Command::Setup(setup) => block_on(setup.run(folder(), output)),
+        Command::Mcp(mcp) => block_on(mcp.run(folder().ok())),
         Command::Login(login) => block_on(login.run()),
         Command::Logout => block_on(login::log_out()),
         Command::Remote(command) => {

@@ -36,8 +36,9 @@ pub(crate) struct Renewal {
     due: Time,
 }
 
-fn folder() -> Result<PathBuf> {
-    Ok(dirs::config_dir().context("there is no home folder to keep a login in")?.join("mesh"))
+/// Where commands keep what belongs to the person who runs them.
+pub(crate) fn folder() -> Result<PathBuf> {
+    Ok(dirs::config_dir().context("there is no home folder")?.join("mesh"))
 }
 
 fn path() -> Result<PathBuf> {

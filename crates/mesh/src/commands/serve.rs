@@ -111,9 +111,9 @@ fn greeting(server: &Server) -> String {
     let mcp_url = format!("{}/mcp/all", public_url.as_str().trim_end_matches('/'));
     text + &format!(
         r#"  mesh connector add NAME --grant-group admins -- COMMAND   # or --url URL, or: mesh connector import FILE
-  mesh token create admin --tools-only
+  mesh setup claude-code --write                            # or claude-desktop, cursor, vscode
 
-Then give an MCP client that token:
+Any other MCP client takes a token from `mesh token create admin --tools-only`:
   {{"mcpServers": {{"mesh": {{"type": "http", "url": "{mcp_url}",
                            "headers": {{"Authorization": "Bearer TOKEN"}}}}}}}}
 "#

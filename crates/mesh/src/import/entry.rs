@@ -17,14 +17,14 @@ fn url(entry: &Entry) -> Option<&str> {
 }
 
 /// Whether the entry points a client at Mesh, directly or through a bridge such as `mcp-remote`.
-pub(super) fn is_mesh(entry: &Entry, is_core: impl Fn(&Url) -> bool) -> bool {
+pub(crate) fn is_mesh(entry: &Entry, is_core: impl Fn(&Url) -> bool) -> bool {
     let arguments = || entry.settings["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let program = entry.settings["command"].as_str().and_then(|command| command.rsplit('/').next());
     program == Some("mesh") && arguments().any(|argument| argument == "mcp")
         || url(entry).into_iter().chain(arguments()).any(|text| text.parse().is_ok_and(|url| is_core(&url)))
 }
 
-pub(super) fn transport(entry: &Entry, variables: &mut Variables) -> Result<Transport> {
+pub(crate) fn transport(entry: &Entry, variables: &mut Variables) -> Result<Transport> {
     let settings = &entry.settings;
     match (settings["type"].as_str(), settings["command"].as_str(), url(entry)) {
         (Some(kind @ ("ws" | "websocket" | "sdk")), ..) => {

@@ -16,42 +16,52 @@ const PLACES: [(&str, &str); 6] = [
     ("/customizations/vscode/mcp/servers", "/customizations/vscode/mcp/inputs"),
 ];
 
-pub(super) struct Config {
-    pub(super) entries: Vec<Entry>,
+pub(crate) struct Config {
+    pub(crate) entries: Vec<Entry>,
     /// VS Code's descriptions of the values that it asks for.
-    pub(super) inputs: Vec<Value>,
+    pub(crate) inputs: Vec<Value>,
 }
 
-pub(super) struct Entry {
-    pub(super) name: String,
-    pub(super) settings: Value,
+pub(crate) struct Entry {
+    /// The keys that lead to the object in which it stands.
+    pub(crate) place: Vec<String>,
+    pub(crate) name: String,
+    pub(crate) settings: Value,
     /// The folder that its client would run it in.
-    pub(super) workspace: PathBuf,
-    pub(super) is_disabled: bool,
+    pub(crate) workspace: PathBuf,
+    pub(crate) is_disabled: bool,
 }
 
 /// `here` is the workspace of a file that belongs to no project.
-pub(super) fn parse(text: &str, path: &Path, here: &Path) -> Result<Config> {
+pub(crate) fn parse(text: &str, path: &Path, here: &Path) -> Result<Config> {
     let root: Value = jsonc_parser::parse_to_serde_value(text, &Default::default())?;
     let workspace = project_of(path).unwrap_or(here);
     let mut config = Config { entries: Vec::new(), inputs: Vec::new() };
     for (servers, inputs) in PLACES {
-        config.add(root.pointer(servers), workspace, &Value::Null)?;
+        let place: Vec<_> = servers.split('/').skip(1).collect();
+        config.add(&place, root.pointer(servers), workspace, &Value::Null)?;
         config.inputs.extend(root.pointer(inputs).and_then(Value::as_array).into_iter().flatten().cloned());
     }
     // Claude Code keeps each project's own servers in the user's file.
     for (folder, project) in root["projects"].as_object().into_iter().flatten() {
-        config.add(project.get("mcpServers"), Path::new(folder), &project["disabledMcpServers"])?;
+        let place = ["projects", folder, "mcpServers"];
+        config.add(&place, project.get("mcpServers"), Path::new(folder), &project["disabledMcpServers"])?;
     }
-    ensure!(!config.entries.is_empty(), "it lists no MCP server under \"mcpServers\" or \"servers\"");
     Ok(config)
 }
 
 impl Config {
-    fn add(&mut self, servers: Option<&Value>, workspace: &Path, disabled: &Value) -> Result<()> {
+    fn add(
+        &mut self,
+        place: &[&str],
+        servers: Option<&Value>,
+        workspace: &Path,
+        disabled: &Value,
+    ) -> Result<()> {
         let Some(servers) = servers.filter(|servers| !servers.is_null()) else { return Ok(()) };
         ensure!(servers.is_object(), "its servers must be an object with a member for each");
         self.entries.extend(servers.as_object().into_iter().flatten().map(|(name, settings)| Entry {
+            place: place.iter().map(ToString::to_string).collect(),
             name: name.clone(),
             settings: settings.clone(),
             workspace: workspace.to_owned(),
@@ -63,7 +73,7 @@ impl Config {
     }
 }
 
-fn project_of(path: &Path) -> Option<&Path> {
+pub(crate) fn project_of(path: &Path) -> Option<&Path> {
     let folder = path.parent()?;
     if [".vscode", ".cursor", ".devcontainer"].iter().any(|name| folder.ends_with(name)) {
         return folder.parent();

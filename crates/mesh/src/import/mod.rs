@@ -1,10 +1,10 @@
 //! `mesh connector import`: adds the servers of an MCP client's configuration file.
 
-mod entry;
-mod file;
+pub(crate) mod entry;
+pub(crate) mod file;
 #[cfg(test)]
 mod tests;
-mod variables;
+pub(crate) mod variables;
 
 use std::{fs, io::Read, path::PathBuf};
 
@@ -62,10 +62,14 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String> {
 }
 
 fn read_text(path: &std::path::Path) -> Result<String> {
+    decode(&read_bytes(path)?)
+}
+
+pub(crate) fn read_bytes(path: &std::path::Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than {MAX_FILE_BYTES} bytes");
-    decode(&bytes)
+    Ok(bytes)
 }
 
 impl Import {
@@ -74,6 +78,11 @@ impl Import {
             file::parse(&read_text(&self.file)?, &std::path::absolute(&self.file)?, &std::env::current_dir()?)
         };
         let config = read().with_context(|| format!("cannot import {}", self.file.display()))?;
+        ensure!(
+            !config.entries.is_empty(),
+            "cannot import {}: it lists no MCP server under \"mcpServers\" or \"servers\"",
+            self.file.display()
+        );
         let mut variables = Variables::of_this_shell(config.inputs, &self.inputs)?;
         let status: CoreStatus = core.get("/api/status").await?;
 
@@ -144,7 +153,7 @@ impl Import {
     }
 }
 
-fn is_same_server(url: &Url, core: &Url) -> bool {
+pub(crate) fn is_same_server(url: &Url, core: &Url) -> bool {
     let is_same_host = url.host() == core.host() || names::is_loopback(url) && names::is_loopback(core);
     is_same_host
         && url.port_or_known_default() == core.port_or_known_default()

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::file::Entry;
 use crate::secrets;
 
-pub(super) struct Variables {
+pub(crate) struct Variables {
     pub(super) environment: HashMap<String, String>,
     pub(super) declared_inputs: Vec<Value>,
     pub(super) inputs: HashMap<String, String>,
@@ -20,7 +20,7 @@ pub(super) struct Variables {
 
 impl Variables {
     /// `given` are inputs from the command line, as `ID=VALUE`.
-    pub(super) fn of_this_shell(declared_inputs: Vec<Value>, given: &[String]) -> Result<Self> {
+    pub(crate) fn of_this_shell(declared_inputs: Vec<Value>, given: &[String]) -> Result<Self> {
         let pair =
             |input: &String| input.split_once('=').map(|(id, value)| (id.to_owned(), value.to_owned()));
         Ok(Self {

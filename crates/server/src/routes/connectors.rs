@@ -1,7 +1,9 @@
 //! Connectors and their grants.
 
 use axum::{extract::State, response::NoContent};
-use mesh_wire::api::{Acceptance, ConnectorEdit, ConnectorInfo, NewConnector, ToolFilter};
+use mesh_wire::api::{
+    Acceptance, ConnectorEdit, ConnectorInfo, Coverage, CoverageQuery, NewConnector, ToolFilter,
+};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
@@ -17,6 +19,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(test_connector))
         .routes(routes!(accept_tools))
         .routes(routes!(grant, revoke))
+        .routes(routes!(coverage))
 }
 
 /// Every connector, in registration order
@@ -131,4 +134,17 @@ async fn accept_tools(
     Json(acceptance): Json<Acceptance>,
 ) -> Answer<Json<ConnectorInfo>> {
     Ok(Json(core.catalog.accept_tools(&caller, &name, acceptance).await?))
+}
+
+/// For each of some servers, whether a connector serves it to a user
+#[utoipa::path(
+    post, path = "/api/coverage", request_body = CoverageQuery,
+    responses((status = OK, body = Vec<Coverage>)),
+)]
+async fn coverage(
+    State(core): Shared,
+    Admin(caller): Admin,
+    Json(query): Json<CoverageQuery>,
+) -> Answer<Json<Vec<Coverage>>> {
+    Ok(Json(core.catalog.coverage(&caller, &query).await?))
 }

@@ -125,6 +125,24 @@ pub struct NewConnector {
     pub refuse_duplicate: bool,
 }
 
+/// Asks which of some servers a user reaches through Mesh.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CoverageQuery {
+    pub user: String,
+    pub servers: Vec<Transport>,
+}
+
+/// How Mesh stands to one server. Where several connectors reach it, the best of them counts.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum Coverage {
+    Served { connector: String },
+    NotOnline { connector: String },
+    NotGranted { connector: String },
+    Absent,
+}
+
 /// What is absent stays as it is.
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
