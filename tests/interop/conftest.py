@@ -7,6 +7,7 @@ import pytest
 
 from harness import clients, servers
 from harness.core import Core, Token, serving
+from harness.people import NEW, OLD
 
 
 @pytest.fixture
@@ -27,6 +28,16 @@ def files(core: Core, alice: Token, tmp_path: Path) -> Path:
     folder.mkdir()
     core.add_connector("files", "--", *servers.filesystem(folder))
     return folder
+
+
+@pytest.fixture
+def anyio_backend() -> str:
+    return "asyncio"
+
+
+@pytest.fixture(params=[OLD, NEW], ids=["old-client", "new-client"])
+def era(request: pytest.FixtureRequest) -> str:
+    return str(request.param)
 
 
 @pytest.fixture(params=[clients.typescript, clients.python], ids=["typescript", "python"])

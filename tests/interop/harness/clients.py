@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,8 @@ import mcp
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from mcp.client.streamable_http import streamable_http_client
 
-from harness.processes import NODE, PATIENCE, Process, running
+from harness.people import Person
+from harness.processes import NODE, PATIENCE, Command, Process, running
 
 type Json = dict[str, Any]
 
@@ -59,6 +60,11 @@ class TypeScriptSession:
     def call(self, name: str, /, **arguments: object) -> Answer:
         return Answer(**self._request({"do": "call", "name": name, "arguments": arguments}))
 
+    def call_as_task(self, name: str, /, **arguments: object) -> tuple[Answer, list[str]]:
+        """The answer, and the kinds of step by which the SDK came to it."""
+        outcome = self._request({"do": "task", "name": name, "arguments": arguments})
+        return Answer(outcome["result"], []), outcome["steps"]
+
     def _request(self, request: Json) -> Json:
         assert self.process.stdin
         assert self.process.stdout
@@ -72,10 +78,18 @@ class TypeScriptSession:
 
 
 @contextmanager
-def typescript(url: str, token: str) -> Iterator[Session]:
+def typescript_over(
+    transport: Command, env: Mapping[str, str] | None = None
+) -> Iterator[TypeScriptSession]:
     script = Path(__file__).with_name("client.ts")
-    with running([NODE, script, url, token], stdout=subprocess.PIPE) as process:
+    with running([NODE, script, *transport], env=env, stdout=subprocess.PIPE) as process:
         yield TypeScriptSession(process)
+
+
+@contextmanager
+def typescript(url: str, token: str) -> Iterator[TypeScriptSession]:
+    with typescript_over(["http", url, token]) as session:
+        yield session
 
 
 @dataclass
@@ -104,7 +118,12 @@ class PythonSession:
         except mcp.MCPError as error:
             status = self.statuses[-1]
             raise Refused(status if status >= 400 else error.code, error.message) from error
-        return result.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        dumped = result.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        # 2026-07-28 stamps these on every result, and they are no part of the tool's answer.
+        dumped.pop("resultType", None)
+        meta = dumped.pop("_meta", {})
+        meta.pop("io.modelcontextprotocol/serverInfo", None)
+        return dumped | ({"_meta": meta} if meta else {})
 
 
 @contextmanager
@@ -123,7 +142,7 @@ def python(url: str, token: str) -> Iterator[Session]:
             event_hooks={"response": [record]},
         ) as http:
             transport = streamable_http_client(url, http_client=http)
-            async with mcp.Client(transport, read_timeout_seconds=PATIENCE) as client:
+            async with Person("alice").client(transport, "auto") as client:
                 yield client
 
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(connect()) as client:

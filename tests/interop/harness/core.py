@@ -83,6 +83,10 @@ def serving(folder: Path) -> Iterator[Core]:
 
 
 def environment(data: Path) -> dict[str, str]:
-    """The caller's environment, without anything that could name another Core."""
-    kept = {key: value for key, value in os.environ.items() if not key.startswith("MESH_")}
-    return kept | {"MESH_DATA": str(data)}
+    """The caller's environment, without anything that could name another Core or a real client."""
+    kept = {
+        key: value for key, value in os.environ.items() if not key.startswith(("MESH_", "CLAUDE_"))
+    }
+    home = data.parent / "home"
+    own = {"MESH_DATA": data, "HOME": home, "XDG_CONFIG_HOME": home / ".config"}
+    return kept | {key: str(path) for key, path in own.items()}

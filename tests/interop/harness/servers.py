@@ -1,7 +1,8 @@
-"""The reference MCP servers from npm, and llama.cpp's model server."""
+"""The reference MCP servers, two of our own on the official SDKs, and llama.cpp's model server."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import httpx2
@@ -22,13 +23,40 @@ def everything() -> Command:
     return [NODE, EVERYTHING, "stdio"]
 
 
+OLD_ONLY: Command = [NODE, HERE / "old_server.ts"]
+NEW_ONLY: Command = [sys.executable, HERE / "new_server.py"]
+
+
 @contextmanager
-def everything_over_http(port: int) -> Iterator[str]:
-    """Yields the URL of the MCP endpoint."""
-    command: Command = [NODE, "--import", HERE / "loopback.ts", EVERYTHING, "streamableHttp"]
-    with running(command, env={"PORT": str(port)}) as process:
+def listening(command: Command, port: int, path: str = "/mcp", **env: str) -> Iterator[str]:
+    """Runs a server that listens on the port, and yields the URL of its MCP endpoint."""
+    with running(command, env={"PORT": str(port), **env}) as process:
         wait_until(process, lambda: is_listening(port))
-        yield f"http://127.0.0.1:{port}/mcp"
+        try:
+            yield f"http://127.0.0.1:{port}{path}"
+        finally:
+            # Asked politely, uvicorn waits for the streams that Core keeps open.
+            process.kill()
+
+
+def everything_over_http(port: int) -> AbstractContextManager[str]:
+    return listening([NODE, "--import", HERE / "loopback.ts", EVERYTHING, "streamableHttp"], port)
+
+
+def everything_over_sse() -> AbstractContextManager[str]:
+    command: Command = [NODE, "--import", HERE / "loopback.ts", EVERYTHING, "sse"]
+    return listening(command, free_port(), "/sse")
+
+
+def over_http(server: Command) -> AbstractContextManager[str]:
+    """`OLD_ONLY` or `NEW_ONLY`, which otherwise speak on stdio."""
+    return listening([*server, "--http"], free_port())
+
+
+def conformance_fixture() -> AbstractContextManager[str]:
+    port = free_port()
+    command = [sys.executable, "-m", "mcp_everything_server", "--port", str(port)]
+    return listening(command, port, PYTHONPATH=str(TOOLS / "fixture"))
 
 
 @contextmanager
