@@ -192,7 +192,9 @@ impl Completion {
     }
 
     /// The events that end a stream.
-    pub(crate) fn into_last_events(mut self, ending: &Ending, usage: Option<Json>) -> Bytes {
+    pub(crate) fn into_last_events(mut self, ending: &Ending, turn: &Turn) -> Bytes {
+        let (usage, plain) = (turn.usage(), self.envelope.clone());
+        turn.notes.write(&mut self.envelope);
         let mut delta = Object::default();
         if *ending == Ending::OutOfRounds {
             delta.set("content", Json::of(OUT_OF_ROUNDS));
@@ -200,6 +202,7 @@ impl Completion {
         let choice = self.choice_with("delta", &delta, &self.finish_reason(ending));
         if self.wants_usage_chunk && usage.is_some() {
             self.send(Some(&choice), None);
+            self.envelope = plain;
             self.send(None, usage.as_ref());
         } else {
             self.send(Some(&choice), usage.as_ref());
@@ -208,7 +211,9 @@ impl Completion {
     }
 
     /// The completion for a client that is not streaming.
-    pub(crate) fn into_whole(mut self, ending: &Ending, usage: Option<Json>) -> Json {
+    pub(crate) fn into_whole(mut self, ending: &Ending, turn: &Turn) -> Json {
+        let usage = turn.usage();
+        turn.notes.write(&mut self.envelope);
         match ending {
             Ending::Answered => {}
             Ending::OutOfRounds => self.message.set("content", Json::of(OUT_OF_ROUNDS)),

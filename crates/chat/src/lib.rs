@@ -5,6 +5,7 @@ mod carried;
 mod chunks;
 mod dialect;
 mod models;
+mod notes;
 mod passthrough;
 mod provider;
 mod respond;

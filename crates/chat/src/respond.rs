@@ -24,10 +24,9 @@ pub(crate) async fn respond(mut run: Run, dialect: Dialect) -> Result<Response> 
         Err(stop) => stopped(&run, stop, dialect),
         Ok(first) if run.completion.is_streamed() => stream_response(events(run, first)),
         Ok(first) => match run.finish(first, None).await {
-            Ok(ending) => json_response(
-                StatusCode::OK,
-                run.completion.into_whole(&ending, run.turn.usage()).into_bytes(),
-            ),
+            Ok(ending) => {
+                json_response(StatusCode::OK, run.completion.into_whole(&ending, &run.turn).into_bytes())
+            }
             Err(stop) => stopped(&run, stop, dialect),
         },
     };
@@ -60,7 +59,7 @@ fn events(mut run: Run, first: Answer) -> impl Stream<Item = Bytes> {
     let (client, receiver) = mpsc::channel(1);
     let running = async move {
         let last = match run.finish(first, Some(&client)).await {
-            Ok(ending) => run.completion.into_last_events(&ending, run.turn.usage()),
+            Ok(ending) => run.completion.into_last_events(&ending, &run.turn),
             Err(stop) => {
                 let mut events = Vec::from(run.completion.take_events().unwrap_or_default());
                 sse::write(&mut events, &error_object(&as_error(&run, stop)));

@@ -6,13 +6,14 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use mesh_http::{ReadError, ReplyBody};
 use mesh_tools::{Call, Registry, Wanted, finder};
-use mesh_wire::{Caller, Error, Json, Object, Result, api::Door, scope::ChatMode};
+use mesh_wire::{Caller, Error, Json, Object, Result, api::Door, relay::Reply, scope::ChatMode};
 use tokio::sync::mpsc;
 
 use crate::{
     Chat,
     carried::Carried,
     chunks::{Completion, Fault},
+    notes::Notes,
     provider::{Answer, Limits, Model, Whole, said},
     results,
     toolset::Toolset,
@@ -119,7 +120,8 @@ impl Run {
                     for (index, (call, _)) in open {
                         running.push(async move { (index, tools.run(call).await) });
                     }
-                    while let Some((index, result)) = running.next().await {
+                    while let Some((index, (result, notes))) = running.next().await {
+                        self.turn.notes.add(notes);
                         self.turn.answered(index, result);
                     }
                 }
@@ -196,35 +198,35 @@ impl Run {
 
 impl Tools {
     /// Whatever happens, the model gets a result that it can answer around.
-    async fn run(&self, call: &ToolCall) -> String {
-        if call.is_cut {
-            return results::error_text(
-                "invalid_arguments",
-                "The reply reached its token limit inside this call, so it was not run.",
-            );
-        }
-        let arguments = match Object::parse(call.arguments.clone()) {
-            Ok(arguments) => arguments,
-            Err(error) => {
-                return results::error_text("invalid_arguments", &format!("The call was not run: {error}."));
+    async fn run(&self, call: &ToolCall) -> (String, Notes) {
+        match self.call(call).await {
+            Ok(reply) => {
+                let notes = Notes::of(&call.name, &reply);
+                (results::cut_to(self.result_bytes, results::reply_text(reply)), notes)
             }
-        };
+            Err(text) => (text, Notes::default()),
+        }
+    }
+
+    async fn call(&self, call: &ToolCall) -> Result<Reply, String> {
+        let refuse = |why: &str| results::error_text("invalid_arguments", why);
+        if call.is_cut {
+            return Err(refuse("The reply reached its token limit inside this call, so it was not run."));
+        }
+        let arguments = Object::parse(call.arguments.clone())
+            .map_err(|error| refuse(&format!("The call was not run: {error}.")))?;
         let wanted = self
             .set
             .address(&call.name)
             .map_or_else(|| Wanted::Name(call.name.clone()), |address| Wanted::Address(address.into()));
         let request =
             Call { mode: self.mode, ..Call::plain(self.caller.clone(), Door::Chat, wanted, arguments) };
-        let reply = match &*call.name {
+        Ok(match &*call.name {
             finder::SEARCH_NAME if self.set.has_verbs => {
                 Box::pin(self.registry.search_verb(&self.caller.principal, &request.request.arguments)).await
             }
             finder::CALL_NAME if self.set.has_verbs => Box::pin(self.registry.call_verb(request)).await,
-            _ => match self.registry.call(request).await {
-                Ok(reply) => reply,
-                Err(error) => return error.to_json().text().to_owned(),
-            },
-        };
-        results::cut_to(self.result_bytes, results::reply_text(reply))
+            _ => self.registry.call(request).await.map_err(|error| error.to_json().text().to_owned())?,
+        })
     }
 }

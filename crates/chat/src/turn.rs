@@ -4,6 +4,8 @@ use mesh_wire::{Error, Json, Object, Result, json::Writer};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::notes::Notes;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Turn {
     /// The request's members other than its messages and tools.
@@ -15,6 +17,7 @@ pub(crate) struct Turn {
     given: usize,
     rounds_left: usize,
     usage: Option<Value>,
+    pub(crate) notes: Notes,
     phase: Phase,
 }
 
@@ -92,6 +95,7 @@ impl Turn {
             messages,
             rounds_left: rounds,
             usage: None,
+            notes: Notes::default(),
             phase: Phase::Ask,
         })
     }

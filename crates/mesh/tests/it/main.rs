@@ -10,6 +10,7 @@ mod call_log;
 mod chat_faults;
 mod chat_loop;
 mod chat_proxy;
+mod citations;
 mod contract;
 mod discovery;
 mod eras;

@@ -1,0 +1,86 @@
+//! What tools say about their results, gathered over a turn and told to the client beside the answer.
+
+use mesh_wire::{Json, Object, relay::Reply};
+use serde::{Deserialize, Serialize};
+
+const CITATIONS_KEY: &str = "pia.citations";
+const SENSITIVE_KEY: &str = "pia.sensitive";
+const MAX_CITATIONS: usize = 100;
+const MAX_CITATION_BYTES: usize = 8192;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Notes {
+    citations: Vec<Citation>,
+    pub(crate) is_sensitive: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Citation {
+    title: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source_uri: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    heading: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    document_id: Option<String>,
+}
+
+impl Notes {
+    /// Reads the `_meta` of a tool's result. What is malformed is left out, with a warning.
+    pub(crate) fn of(tool: &str, reply: &Reply) -> Self {
+        let mut notes = Self::default();
+        let Reply::Result(result) = reply else { return notes };
+        let ignore = |what| tracing::warn!("ignoring malformed {what} in a result of the tool {tool:.200}");
+        let Some(meta) = result.get("_meta") else { return notes };
+        let Ok(mut meta) = meta.members() else {
+            ignore("_meta");
+            return notes;
+        };
+        match meta.get(SENSITIVE_KEY).map(Json::text) {
+            None | Some("false") => {}
+            Some("true") => notes.is_sensitive = true,
+            Some(_) => ignore(SENSITIVE_KEY),
+        }
+        let given = meta.take_array(CITATIONS_KEY);
+        let mut is_malformed = given.is_err();
+        for citation in given.iter().flatten().map(Citation::read) {
+            is_malformed |= citation.is_none();
+            notes.cite(citation);
+        }
+        if is_malformed {
+            ignore(CITATIONS_KEY);
+        }
+        notes
+    }
+
+    pub(crate) fn add(&mut self, more: Self) {
+        self.cite(more.citations);
+        self.is_sensitive |= more.is_sensitive;
+    }
+
+    fn cite(&mut self, citations: impl IntoIterator<Item = Citation>) {
+        for citation in citations {
+            if self.citations.len() < MAX_CITATIONS && !self.citations.contains(&citation) {
+                self.citations.push(citation);
+            }
+        }
+    }
+
+    /// Puts them on a completion, or on the chunk that finishes one.
+    pub(crate) fn write(&self, envelope: &mut Object) {
+        if !self.citations.is_empty() {
+            envelope.set("citations", Json::of(&self.citations));
+        }
+        if self.is_sensitive {
+            envelope.set("sensitive", Json::of(&true));
+        }
+    }
+}
+
+impl Citation {
+    fn read(given: &Json) -> Option<Self> {
+        let given = Some(given).filter(|given| given.is_object() && given.size() <= MAX_CITATION_BYTES)?;
+        given.decode::<Self>().ok().filter(|citation| !citation.title.trim().is_empty())
+    }
+}
