@@ -36,6 +36,10 @@ impl Event {
     pub const CONNECTOR_UPDATED: Self = Self("Connector.Updated");
     pub const CONNECTOR_DELETED: Self = Self("Connector.Deleted");
     pub const CONNECTOR_GROUPS_CHANGED: Self = Self("Connector.GroupsChanged");
+    pub const CONNECTOR_TOKEN_ISSUED: Self = Self("Connector.TokenIssued");
+    pub const CONNECTOR_POD_CONNECTED: Self = Self("Connector.PodConnected");
+    pub const CONNECTOR_POD_DISCONNECTED: Self = Self("Connector.PodDisconnected");
+    pub const CONNECTOR_POD_REFUSED: Self = Self("Connector.PodRefused");
     pub const CONNECTOR_TOOLS_CHANGED: Self = Self("Connector.ToolsChanged");
     pub const CONNECTOR_TOOLS_ACCEPTED: Self = Self("Connector.ToolsAccepted");
     pub const GROUP_CREATED: Self = Self("Group.Created");
@@ -47,6 +51,8 @@ impl Event {
     pub const MODEL_CREATED: Self = Self("Model.Created");
     pub const MODEL_UPDATED: Self = Self("Model.Updated");
     pub const MODEL_DELETED: Self = Self("Model.Deleted");
+    pub const OPERATOR_CREATED: Self = Self("Operator.Created");
+    pub const OPERATOR_GROUPS_CHANGED: Self = Self("Operator.GroupsChanged");
     pub const SETTING_CHANGED: Self = Self("Setting.Changed");
     pub const TOKEN_ISSUED: Self = Self("Token.Issued");
     pub const TOKEN_REVOKED: Self = Self("Token.Revoked");

@@ -17,6 +17,15 @@ pub async fn group_id(tx: &mut Tx, name: &str) -> Result<GroupId> {
     found.ok_or_else(|| Error::not_found("group", name))
 }
 
+/// The name of the group that has this name, or else this id.
+pub async fn group_name(tx: &mut Tx, name_or_id: &str) -> Result<String> {
+    let select =
+        "SELECT name FROM groups WHERE name = $1 OR id = $1 ORDER BY CASE WHEN name = $1 THEN 0 ELSE 1 END";
+    tx.one(select, params![name_or_id], |row| row.get("name"))
+        .await?
+        .ok_or_else(|| Error::not_found("group", name_or_id))
+}
+
 impl Access {
     pub async fn add_group(&self, caller: &Caller, name: &str) -> Result<GroupInfo> {
         let mut change = self.change(caller).await?;
@@ -57,6 +66,19 @@ impl Access {
         }
         groups.values_mut().for_each(|group| group.members.sort_unstable());
         Ok(groups.into_values().collect())
+    }
+
+    /// Whether anyone who is not disabled is in any of these groups.
+    pub fn has_people(&self, groups: &[GroupId]) -> bool {
+        let is_member = |principal: &mesh_wire::Principal| {
+            groups.iter().any(|group| principal.groups.binary_search(group).is_ok())
+        };
+        !groups.is_empty()
+            && self
+                .directory
+                .read()
+                .accounts()
+                .any(|account| !account.disabled && is_member(&account.principal))
     }
 
     /// For each set of groups, how many people who are not disabled are in any of them.

@@ -16,7 +16,7 @@ mod users;
 
 use std::sync::Arc;
 
-pub use groups::group_id;
+pub use groups::{group_id, group_name};
 use mesh_store::{Db, Store, Vault, params};
 use mesh_wire::{
     Caller, Digest, LiveSettings, Principal, PrincipalId, Result, Secret, Time, TokenKind,

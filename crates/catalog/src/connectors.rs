@@ -21,6 +21,9 @@ impl Catalog {
     /// Adds a connector and tries it. One that cannot be reached is kept, and its report says why.
     pub async fn add_connector(&self, caller: &Caller, new: NewConnector) -> Result<ConnectorInfo> {
         names::check_connector_name(&new.name)?;
+        if matches!(new.transport, Transport::Uplink { .. }) {
+            return Err(Error::invalid("a pod is added with `mesh pod provision`, which makes its token"));
+        }
         check_may_set(caller, &new.transport)?;
         let mut row = ConnectorRow::new(new.name, new.transport);
         edit::apply_options(&mut row, new.options)?;
@@ -28,10 +31,7 @@ impl Catalog {
 
         let writing = self.writing.lock().await;
         let mut tx = self.store.db.write().await?;
-        self.check_is_new(&mut tx, &row, new.refuse_duplicate).await?;
-        row.save(&mut tx, &self.store.vault).await?;
-        let detail = json!({ "id": row.id, "transport": edit::transport_name(&row.transport) });
-        audit::record(&mut tx, caller.into(), Event::CONNECTOR_CREATED, &row.name, detail).await?;
+        self.insert(&mut tx, caller, &mut row, new.refuse_duplicate).await?;
         for group in &new.grant_groups {
             grants::set(&mut tx, caller, &mut row, group, Some(ToolFilter::default())).await?;
         }
@@ -108,7 +108,13 @@ impl Catalog {
         Ok(self.report(caller, row))
     }
 
-    async fn check_is_new(&self, tx: &mut Tx, row: &ConnectorRow, refuse_duplicate: bool) -> Result<()> {
+    pub(crate) async fn insert(
+        &self,
+        tx: &mut Tx,
+        caller: &Caller,
+        row: &mut ConnectorRow,
+        refuse_duplicate: bool,
+    ) -> Result<()> {
         if refuse_duplicate {
             let others = rows::all(tx, &self.store.vault).await?;
             if let Some(twin) =
@@ -124,7 +130,9 @@ impl Catalog {
         if rows::count(tx).await? >= MAX_CONNECTORS {
             return Err(Error::invalid(format_args!("there are already {MAX_CONNECTORS} connectors")));
         }
-        Ok(())
+        row.save(tx, &self.store.vault).await?;
+        let detail = json!({ "id": row.id, "transport": edit::transport_name(&row.transport) });
+        audit::record(tx, caller.into(), Event::CONNECTOR_CREATED, &row.name, detail).await
     }
 }
 

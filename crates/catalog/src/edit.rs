@@ -10,7 +10,7 @@ use mesh_wire::{
 
 use crate::rows::ConnectorRow;
 
-const TIMEOUT_SECONDS: RangeInclusive<u32> = 1..=300;
+const TIMEOUT_SECONDS: RangeInclusive<u32> = 1..=mesh_wire::api::MAX_CALL_TIMEOUT;
 const CONCURRENT_CALLS: RangeInclusive<u32> = 1..=10_000;
 const MAX_PREFIX: usize = 32;
 
@@ -63,10 +63,11 @@ pub(crate) fn apply(row: &mut ConnectorRow, mut edit: ConnectorEdit) -> Result<b
     match &mut row.transport {
         Transport::StreamableHttp(target) if !is_for_stdio => edit_http(target, edit)?,
         Transport::Stdio(target) if !is_for_http => edit_stdio(target, edit),
+        Transport::Uplink { .. } if !is_for_http && !is_for_stdio => {}
         transport => {
             let kind = transport_name(transport);
             return Err(Error::invalid(format_args!(
-                "this is a {kind} connector, and that setting is another transport's"
+                "this connector's transport is {kind}, and that setting is another's"
             )));
         }
     }
@@ -114,6 +115,7 @@ pub(crate) fn transport_name(transport: &Transport) -> &'static str {
     match transport {
         Transport::StreamableHttp(_) => "streamable_http",
         Transport::Stdio(_) => "stdio",
+        Transport::Uplink { .. } => "uplink",
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use mesh_access::audit::{self, Actor, Event};
 use mesh_store::Store;
 use mesh_tools::{CallRecord, Recorder};
 use mesh_wire::{ConnectorId, Json, Result, relay::Inventory};
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -32,12 +34,13 @@ struct Batch {
     calls: Vec<CallRecord>,
     argument_bytes: usize,
     dropped: i64,
+    events: Vec<(Event, String, Value)>,
     listings: HashMap<ConnectorId, Arc<Inventory>>,
 }
 
 impl Batch {
     fn is_empty(&self) -> bool {
-        self.calls.is_empty() && self.dropped == 0 && self.listings.is_empty()
+        self.calls.is_empty() && self.dropped == 0 && self.listings.is_empty() && self.events.is_empty()
     }
 }
 
@@ -84,9 +87,19 @@ impl Journal {
         for (&id, inventory) in &batch.listings {
             changes::record_listing(&mut tx, id, inventory).await?;
         }
+        for (event, subject, detail) in &batch.events {
+            audit::record(&mut tx, Actor::CORE, *event, subject, detail.clone()).await?;
+        }
         tx.commit().await?;
         *batch = Batch::default();
         Ok(())
+    }
+
+    pub(crate) fn audit(&self, event: Event, subject: &str, detail: Value) {
+        self.add(|batch| match batch.events.len() {
+            MAX_RECORDS.. => batch.dropped += 1,
+            _ => batch.events.push((event, subject.to_owned(), detail)),
+        });
     }
 
     /// The records dropped since the last batch was taken.

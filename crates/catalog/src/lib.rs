@@ -4,9 +4,11 @@ mod call_log;
 mod changes;
 mod connectors;
 mod coverage;
+mod doctor;
 mod edit;
 mod grants;
 mod journal;
+mod pods;
 mod report;
 mod rows;
 mod vectors;
@@ -34,27 +36,29 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Registers every enabled connector. None is waited for.
-    pub async fn open(
+    /// No connector is served until [`Catalog::start`].
+    pub fn new(
         store: Store,
         access: Arc<Access>,
         factory: Box<dyn ConnectorFactory>,
         models_folder: PathBuf,
-    ) -> Result<Self> {
+    ) -> Self {
         let journal = Journal::start(store.clone());
         let embedders =
             Embedders::new(access.settings().clone(), models_folder, Arc::new(Vectors(store.db.clone())));
         let registry = Registry::new(journal.clone(), embedders, access.settings().clone());
-        let mut tx = store.db.read().await?;
+        Self { store, access, registry, factory, journal, writing: Mutex::default() }
+    }
+
+    /// Registers every enabled connector. None is waited for.
+    pub async fn start(&self) -> Result<()> {
+        let mut tx = self.store.db.read().await?;
         let mut listings = rows::listings(&mut tx).await?;
-        for row in rows::all(&mut tx, &store.vault).await?.into_iter().filter(|row| row.enabled) {
-            registry.register(
-                row.for_registry(),
-                factory.build(&row.transport, row.sessions)?,
-                listings.remove(&row.id),
-            );
+        for row in rows::all(&mut tx, &self.store.vault).await?.into_iter().filter(|row| row.enabled) {
+            let connector = self.factory.build(&row.transport, row.sessions)?;
+            self.registry.register(row.for_registry(), connector, listings.remove(&row.id));
         }
-        Ok(Self { store, access, registry, factory, journal, writing: Mutex::default() })
+        Ok(())
     }
 
     pub fn registry(&self) -> &Arc<Registry> {

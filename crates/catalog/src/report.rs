@@ -2,7 +2,7 @@
 
 use mesh_tools::{Health, Listing, matches_pattern};
 use mesh_wire::{
-    Caller, GroupId, Result,
+    Caller, Result,
     api::{ConnectorInfo, ConnectorOptions, ConnectorState, GrantInfo, HeldTool, Transport},
     names,
 };
@@ -16,7 +16,7 @@ impl Catalog {
     /// In registration order, and without their stderr.
     pub async fn connectors(&self, caller: &Caller) -> Result<Vec<ConnectorInfo>> {
         let rows = rows::all(&mut self.store.db.read().await?, &self.store.vault).await?;
-        let people = self.access.count_people(&rows.iter().map(groups).collect::<Vec<_>>());
+        let people = self.access.count_people(&rows.iter().map(ConnectorRow::groups).collect::<Vec<_>>());
         let info = |(row, people)| ConnectorInfo { stderr: Vec::new(), ..self.info(caller, row, people) };
         Ok(rows.into_iter().zip(people).map(info).collect())
     }
@@ -26,7 +26,7 @@ impl Catalog {
     }
 
     pub(crate) fn report(&self, caller: &Caller, row: ConnectorRow) -> ConnectorInfo {
-        let people = self.access.count_people(&[groups(&row)])[0];
+        let people = self.access.count_people(&[row.groups()])[0];
         self.info(caller, row, people)
     }
 
@@ -56,12 +56,17 @@ impl Catalog {
             grants: row.grants.iter().map(grant).collect(),
             people,
             warnings: Vec::new(),
+            processes: matches!(row.transport, Transport::Uplink { .. }).then(Vec::new),
+            problems: Vec::new(),
             stderr: Vec::new(),
         };
         let Some((status, diagnostics)) = self.registry.status(row.id) else { return info };
         (info.state, info.reason) = match status.health {
             Health::Connecting => (ConnectorState::Connecting, None),
             Health::Online => (ConnectorState::Online, None),
+            Health::Offline(failure) if diagnostics.processes.iter().any(|process| !process.is_draining) => {
+                (ConnectorState::NotAnswering, Some(failure.detail))
+            }
             Health::Offline(failure) => (ConnectorState::Offline, Some(failure.detail)),
         };
         info.tools = status.listing.tools.iter().map(|tool| tool.name.to_string()).collect();
@@ -73,20 +78,23 @@ impl Catalog {
         }));
         info.stderr = diagnostics.stderr;
         info.warnings = diagnostics.warnings;
-        info.warnings.extend(status.listing.warnings.iter().cloned());
+        info.problems = diagnostics.problems;
+        info.processes = info.processes.map(|_| diagnostics.processes);
+        // A pod's steps are judged with its card, which says whether they are meant.
+        let is_told = |warning: &&String| {
+            info.processes.is_none() || !warning.contains(mesh_wire::scope::OPERATOR_PREFIX)
+        };
+        info.warnings.extend(status.listing.warnings.iter().filter(is_told).cloned());
         info.warnings.extend(self.registry.snapshot().collisions(&row.name));
         info.warnings.extend(idle_patterns(&row, &status.listing));
         info
     }
 }
 
-fn groups(row: &ConnectorRow) -> Vec<GroupId> {
-    row.grants.iter().map(|(_, grant)| grant.group).collect()
-}
-
 /// Arguments often hold secrets, so only someone who could read the data folder anyway sees them.
 fn target(transport: &Transport, caller: &Caller) -> String {
     match transport {
+        Transport::Uplink { fingerprint } => format!("pod, token {}", fingerprint.short()),
         Transport::StreamableHttp(target) => names::shown_url(&target.url),
         Transport::Stdio(target) if caller.is_owner() || target.command.len() == 1 => {
             target.command.join(" ")

@@ -35,7 +35,7 @@ impl ConnectorRow {
             name,
             transport,
             prefix: String::new(),
-            timeout_seconds: 30,
+            timeout_seconds: mesh_wire::api::DEFAULT_CALL_TIMEOUT,
             max_concurrent_calls: 64,
             log_arguments: false,
             enabled: true,
@@ -43,6 +43,10 @@ impl ConnectorRow {
             accepted: None,
             grants: Vec::new(),
         }
+    }
+
+    pub(crate) fn groups(&self) -> Vec<mesh_wire::GroupId> {
+        self.grants.iter().map(|(_, grant)| grant.group).collect()
     }
 
     pub(crate) fn for_registry(&self) -> mesh_tools::Row {

@@ -1,6 +1,9 @@
 //! The `mesh_*` tools of `/mcp`. Each looks at the caller's grants and the connectors' health as they are now.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, LazyLock},
+};
 
 use mesh_tools::{Call, CallError, Entry, Registry, Snapshot, Wanted, finder};
 use mesh_wire::{
@@ -88,11 +91,14 @@ fn overview(snapshot: &Snapshot, principal: &Principal) -> Reply {
         }
         connector
     };
-    let connectors: Vec<_> = answering(snapshot, principal).map(connector).collect();
-    finder::structured(&json!({
-        "machines": [{ "name": CORE_MACHINE, "connectors": connectors }],
-        "unavailable": snapshot.unavailable(principal),
-    }))
+    let mut machines = BTreeMap::from([(CORE_MACHINE, Vec::new())]);
+    answering(snapshot, principal)
+        .for_each(|entry| machines.entry(entry.machine()).or_default().push(connector(entry)));
+    let machines: Vec<_> = machines
+        .into_iter()
+        .map(|(name, connectors)| json!({ "name": name, "connectors": connectors }))
+        .collect();
+    finder::structured(&json!({ "machines": machines, "unavailable": snapshot.unavailable(principal) }))
 }
 
 /// Up to the limit, with a count of the rest.
@@ -106,13 +112,13 @@ fn addresses<'a>(entries: impl Iterator<Item = &'a Arc<Entry>>, principal: &'a P
 }
 
 fn machine(snapshot: &Snapshot, principal: &Principal, name: &str) -> Reply {
-    if name != CORE_MACHINE {
-        return Reply::text(
-            &json!({ "error": "unknown_machine", "machines": [CORE_MACHINE] }).to_string(),
-            true,
-        );
+    let known: BTreeSet<_> =
+        snapshot.granted(principal).map(|entry| entry.machine()).chain([CORE_MACHINE]).collect();
+    if !known.contains(name) {
+        return Reply::text(&json!({ "error": "unknown_machine", "machines": known }).to_string(), true);
     }
-    let mut machine = addresses(answering(snapshot, principal), principal);
+    let mut machine =
+        addresses(answering(snapshot, principal).filter(|entry| entry.machine() == name), principal);
     machine["unavailable"] = json!(snapshot.unavailable(principal));
     finder::structured(&machine)
 }
@@ -150,7 +156,7 @@ fn describe(snapshot: &Snapshot, principal: &Principal, address: &str) -> Reply 
 fn runtimes(snapshot: &Snapshot, principal: &Principal) -> Reply {
     let runtime = |entry: &Arc<Entry>| {
         let reason = entry.unavailable().map(|missing| missing.reason);
-        let mut runtime = json!({ "connector": entry.status.row.name, "machine": CORE_MACHINE, "answering": reason.is_none() });
+        let mut runtime = json!({ "connector": entry.status.row.name, "machine": entry.machine(), "answering": reason.is_none() });
         if let Some(reason) = reason {
             runtime["reason"] = reason.into();
         }

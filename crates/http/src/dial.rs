@@ -12,11 +12,14 @@ use hyper_util::client::{
     proxy::matcher::Matcher,
 };
 use mesh_wire::names;
-use rustls::{ClientConfig, pki_types::ServerName};
-use rustls_platform_verifier::ConfigVerifierExt;
+use rustls::{
+    ClientConfig,
+    pki_types::{CertificateDer, ServerName, pem::PemObject},
+};
+use rustls_platform_verifier::Verifier;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::UnixStream,
+    net::{TcpStream, UnixStream},
 };
 use tower_service::Service;
 use url::Url;
@@ -28,10 +31,29 @@ const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
 
 /// Reading the system's roots takes time and memory that a Core with no https upstream never needs.
-static TLS: LazyLock<Result<Arc<ClientConfig>, rustls::Error>> =
-    LazyLock::new(|| ClientConfig::with_platform_verifier().map(Arc::new));
+static TLS: LazyLock<Result<Arc<ClientConfig>, String>> =
+    LazyLock::new(|| tls_config().map_err(|error| error.to_string()));
 
-pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+/// The system's roots, and those in the PEM file that `MESH_CA_FILE` names.
+fn tls_config() -> Result<Arc<ClientConfig>, BoxError> {
+    let own = match std::env::var_os("MESH_CA_FILE") {
+        Some(file) => CertificateDer::pem_file_iter(file)
+            .and_then(Iterator::collect)
+            .map_err(|error| format!("MESH_CA_FILE: {error}"))?,
+        None => Vec::new(),
+    };
+    let verifier = Verifier::new_with_extra_roots(own, crypto())?;
+    let config = ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
+    // It is only called dangerous because a verifier might check nothing.
+    Ok(config.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth().into())
+}
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but is the lighter build")]
+pub fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
+pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -52,6 +74,21 @@ impl Destination {
     }
 }
 
+/// A connection for another protocol than HTTP, such as a WebSocket.
+pub async fn open_stream(url: &Url) -> Result<Box<dyn Io>, crate::SendError> {
+    Destination::Network(url.clone())
+        .dial()
+        .await
+        .map_err(|error| crate::SendError::Unreachable(mesh_wire::with_causes(&*error)))
+}
+
+/// Otherwise megabytes wait in the kernel on a slow link, and a small message cannot get ahead of them.
+fn keep_little_unsent(stream: TcpStream) -> TcpStream {
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(128 * 1024);
+    stream
+}
+
 async fn dial(url: &Url) -> Result<Box<dyn Io>, BoxError> {
     let origin: Uri = url.origin().ascii_serialization().parse()?;
     let mut tcp = HttpConnector::new();
@@ -59,7 +96,7 @@ async fn dial(url: &Url) -> Result<Box<dyn Io>, BoxError> {
     tcp.set_nodelay(true);
     tcp.set_keepalive(Some(TCP_KEEPALIVE));
     if url.scheme() != "https" {
-        return Ok(Box::new(tcp.call(origin).await?.into_inner()));
+        return Ok(Box::new(keep_little_unsent(tcp.call(origin).await?.into_inner())));
     }
 
     let name = ServerName::try_from(origin.host().unwrap_or_default().trim_matches(['[', ']']).to_owned())?;
@@ -73,5 +110,9 @@ async fn dial(url: &Url) -> Result<Box<dyn Io>, BoxError> {
             tunnel.call(origin).await?
         }
     };
-    Ok(Box::new(tokio_rustls::TlsConnector::from(TLS.clone()?).connect(name, stream.into_inner()).await?))
+    Ok(Box::new(
+        tokio_rustls::TlsConnector::from(TLS.clone()?)
+            .connect(name, keep_little_unsent(stream.into_inner()))
+            .await?,
+    ))
 }

@@ -9,6 +9,7 @@ pub use body::{
     Body, ReadError, Response, error_response, error_response_as, json_response, read_body, stream_response,
 };
 pub use client::{Endpoint, SendError};
+pub use dial::{Io, crypto, open_stream};
 pub use reply::{Events, ReplyBody};
 
 /// Whether a message's content type is `expected`, whatever its parameters.

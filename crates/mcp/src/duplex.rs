@@ -1,42 +1,59 @@
 //! A transport on which whole messages travel both ways, in no relation to each other.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use async_trait::async_trait;
 use bytes::Bytes;
+use http::HeaderMap;
 use mesh_wire::{
-    Json,
+    Json, Object,
+    json::Malformed,
     relay::{Failure, FailureKind},
 };
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Invalid, Message, Transport, router::Router};
 
-/// Messages that wait to be written. Their senders wait beyond that.
-const OUTBOX: usize = 128;
+/// Takes a client's messages to its server. It is dropped when the client is.
+#[async_trait]
+pub trait Carrier: Send + Sync {
+    /// `headers` are those that a modern request would have on HTTP.
+    async fn carry(&self, message: Json, headers: Option<HeaderMap>) -> Result<(), Failure>;
+}
 
-/// The carrier's side of the transport: it hands in what the server sent. Dropping it ends the session.
+/// The way back: it is handed what the server sent. Dropping it ends the session.
 pub struct Duplex {
     router: Arc<Router>,
-    answers: mpsc::WeakSender<Json>,
+    carrier: Weak<dyn Carrier>,
 }
 
 impl Duplex {
-    /// Also returns the messages for the server. They end when the client is dropped.
-    pub fn new() -> (Transport, Self, mpsc::Receiver<Json>) {
-        let (outbox, outgoing) = mpsc::channel(OUTBOX);
-        let duplex = Self { router: Arc::default(), answers: outbox.downgrade() };
-        (Transport::duplex(duplex.router.clone(), outbox), duplex, outgoing)
+    pub fn new(carrier: Arc<dyn Carrier>) -> (Transport, Self) {
+        let duplex = Self { router: Arc::default(), carrier: Arc::downgrade(&carrier) };
+        (Transport::duplex(duplex.router.clone(), carrier), duplex)
     }
 
-    /// Takes one message. What is no message fails the request that it seems to answer, if there is one.
-    pub fn receive(&self, bytes: Bytes) -> Result<(), Invalid> {
-        let message = Message::from_server(bytes.clone())
+    /// Takes one message, with the request that it belongs to if the carrier knows that. What is no message
+    /// fails the request that it seems to answer, if there is one.
+    pub fn receive(&self, bytes: Bytes, origin: Option<u64>) -> Result<(), Invalid> {
+        self.receive_opened(bytes.clone(), Object::parse_opening(bytes, &["result"]), origin)
+    }
+
+    /// The same, for a carrier that has already read `bytes` as part of its own envelope.
+    pub fn receive_opened(
+        &self,
+        bytes: Bytes,
+        opened: Result<Object, Malformed>,
+        origin: Option<u64>,
+    ) -> Result<(), Invalid> {
+        let message = Message::from_opened(opened)
             .inspect_err(|invalid| self.spoil(&bytes, &bytes, FailureKind::Rubbish.because(invalid)))?;
-        if let (Some(answering), Some(outbox)) = (self.router.receive(message, None), self.answers.upgrade())
-        {
-            // A server that asks without reading goes unanswered.
-            tokio::spawn(async move { answering.await.map(|answer| outbox.try_send(answer)) });
+        if let Some(answering) = self.router.receive(message, origin) {
+            let carrier = self.carrier.clone();
+            tokio::spawn(
+                answering
+                    .then_send(|answer| async move { carrier.upgrade()?.carry(answer, None).await.ok() }),
+            );
         }
         Ok(())
     }
@@ -71,7 +88,7 @@ impl Drop for Duplex {
 
 /// Finds a response's id without parsing it. Servers write the id before the result or after it, so only
 /// the text outside the outermost nested value is searched, and no id of the payload's can be taken for it.
-fn response_id(head: &[u8], tail: &[u8]) -> Option<u64> {
+pub(crate) fn response_id(head: &[u8], tail: &[u8]) -> Option<u64> {
     let head = head.trim_ascii_start().strip_prefix(b"{")?;
     let before = head.split(|byte| b"{[".contains(byte)).next()?;
     let after = tail

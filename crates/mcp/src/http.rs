@@ -22,7 +22,6 @@ use crate::{
     router::{Answer, Router},
 };
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const ERROR_BYTES: usize = 64 * 1024;
 /// How long to wait before resuming a stream, unless the server says less.
 const RESUME_PAUSE: std::ops::RangeInclusive<Duration> = Duration::from_millis(50)..=Duration::from_secs(1);
@@ -34,6 +33,22 @@ pub trait Credentials: Send + Sync {
 
     /// The upstream refused `headers`. True if asking again may give better ones.
     async fn refused(&self, headers: &Arc<HeaderMap>) -> bool;
+}
+
+/// Takes the messages of a stream, other than the answer that it was opened for.
+#[async_trait]
+pub(crate) trait Sink: Sync {
+    async fn take(&self, http: &Arc<HttpTransport>, raw: Bytes, message: Message, origin: Option<u64>);
+}
+
+#[async_trait]
+impl Sink for Arc<Router> {
+    async fn take(&self, http: &Arc<HttpTransport>, _: Bytes, message: Message, origin: Option<u64>) {
+        if let Some(answering) = self.receive(message, origin) {
+            let http = http.clone();
+            tokio::spawn(answering.then_send(|answer| async move { http.tell(answer).await }));
+        }
+    }
 }
 
 /// Whether Mesh or the transport sets this header, so that a connector's row may not.
@@ -93,13 +108,17 @@ impl HttpTransport {
         *self.revision.lock() = revision;
     }
 
+    pub(crate) fn spoken(&self) -> Option<Revision> {
+        *self.revision.lock()
+    }
+
     /// Sends a request, and reads its own stream until the answer.
     pub(crate) async fn exchange(
         self: &Arc<Self>,
         id: u64,
         request: Json,
         headers: Option<HeaderMap>,
-        router: &Arc<Router>,
+        sink: &dyn Sink,
     ) -> Answer {
         let (head, body) =
             self.send(Method::POST, request.into_bytes(), headers.as_ref()).await?.into_parts();
@@ -112,7 +131,7 @@ impl HttpTransport {
         }
         let limit = self.settings.load().body_bytes;
         if has_content_type(&head.headers, sse::CONTENT_TYPE) {
-            return Box::pin(self.await_answer(body.events(limit), id, router)).await;
+            return Box::pin(self.await_answer(body.events(limit), id, sink)).await;
         }
         match Message::from_server(read_body(body, limit).await.map_err(unreadable)?) {
             Ok(Message::Response { id: answered, reply }) if answers(&answered, &reply, id) => Ok(reply),
@@ -124,10 +143,10 @@ impl HttpTransport {
     }
 
     /// A legacy server may close a request's stream, and expect it to be resumed after its last event.
-    async fn await_answer(self: &Arc<Self>, mut events: Events, id: u64, router: &Arc<Router>) -> Answer {
+    async fn await_answer(self: &Arc<Self>, mut events: Events, id: u64, sink: &dyn Sink) -> Answer {
         let mut resumption = None;
         loop {
-            let lost = match self.follow(&mut events, Some(id), router).await {
+            let lost = match self.follow(&mut events, Some(id), sink).await {
                 Ok(Some(reply)) => {
                     events.release();
                     return Ok(reply);
@@ -179,8 +198,8 @@ impl HttpTransport {
     }
 
     /// Reads the stream on which a legacy server speaks unasked, until it ends.
-    pub(crate) async fn listen(self: &Arc<Self>, router: &Arc<Router>) -> Result<(), Failure> {
-        self.follow(&mut self.open_stream(None).await?, None, router).await.map(drop)
+    pub(crate) async fn listen(self: &Arc<Self>, sink: &dyn Sink) -> Result<(), Failure> {
+        self.follow(&mut self.open_stream(None).await?, None, sink).await.map(drop)
     }
 
     /// Routes a stream's messages until it ends or answers the request `id`.
@@ -188,26 +207,21 @@ impl HttpTransport {
         self: &Arc<Self>,
         events: &mut Events,
         id: Option<u64>,
-        router: &Arc<Router>,
+        sink: &dyn Sink,
     ) -> Result<Option<Reply>, Failure> {
         while let Some(event) = events.next().await.map_err(unreadable)? {
             if !matches!(&*event.name, b"" | b"message") {
                 continue;
             }
-            match Message::from_server(event.data).map_err(|invalid| FailureKind::Rubbish.because(invalid))? {
+            match Message::from_server(event.data.clone())
+                .map_err(|invalid| FailureKind::Rubbish.because(invalid))?
+            {
                 Message::Response { id: answered, reply }
                     if id.is_some_and(|id| answers(&answered, &reply, id)) =>
                 {
                     return Ok(Some(reply));
                 }
-                message => {
-                    if let Some(answering) = router.receive(message, id) {
-                        let http = self.clone();
-                        tokio::spawn(async move {
-                            tokio::time::timeout(ANSWER_TIMEOUT, http.tell(answering.await?)).await.ok()
-                        });
-                    }
-                }
+                message => sink.take(self, event.data, message, id).await,
             }
             tokio::task::coop::consume_budget().await;
         }

@@ -14,14 +14,16 @@ mod old_sse;
 mod revision;
 mod router;
 mod stdio;
+mod tunnel;
 
 pub use client::{Client, Offer, Relayed, Transport};
-pub use duplex::Duplex;
+pub use duplex::{Carrier, Duplex};
 pub use http::{Credentials, HttpTransport, is_reserved_header};
 pub use message::{Invalid, Message, notification, request, response, response_around};
 pub use old_sse::over_old_sse;
 pub use revision::Revision;
 pub use stdio::{Line, Lines, over_pipes};
+pub use tunnel::{Inbound, Outbound, Tunnel};
 
 pub const SESSION_HEADER: ::http::HeaderName = ::http::HeaderName::from_static("mcp-session-id");
 pub const VERSION_HEADER: ::http::HeaderName = ::http::HeaderName::from_static("mcp-protocol-version");

@@ -30,15 +30,15 @@ const MAX_ID_BYTES: usize = 512;
 impl Message {
     /// Parses what a client sent, where the bulk is a call's arguments, or those within `mesh_call`'s.
     pub fn from_client(bytes: Bytes) -> Result<Self, Invalid> {
-        Self::parse(bytes, &["params", "arguments", "arguments"])
+        Self::from_opened(Object::parse_opening(bytes, &["params", "arguments", "arguments"]))
     }
 
     /// Parses what a server sent, where the bulk is a result.
     pub fn from_server(bytes: Bytes) -> Result<Self, Invalid> {
-        Self::parse(bytes, &["result"])
+        Self::from_opened(Object::parse_opening(bytes, &["result"]))
     }
 
-    fn parse(bytes: Bytes, bulk: &[&str]) -> Result<Self, Invalid> {
+    pub(crate) fn from_opened(envelope: Result<Object, Malformed>) -> Result<Self, Invalid> {
         let invalid = |id: Option<Json>, malformed: Malformed| Invalid {
             id: id.unwrap_or(Json::NULL),
             code: match malformed {
@@ -47,7 +47,7 @@ impl Message {
             },
             reason: malformed.to_string(),
         };
-        let mut envelope = Object::parse_opening(bytes, bulk).map_err(|error| invalid(None, error))?;
+        let mut envelope = envelope.map_err(|error| invalid(None, error))?;
         let id = envelope.take("id");
         let is_id = |id: &Json| {
             id.size() <= MAX_ID_BYTES && matches!(id.text().as_bytes()[0], b'"' | b'-' | b'0'..=b'9')

@@ -9,7 +9,7 @@ use mesh_wire::{
 };
 use tokio::sync::mpsc;
 
-use crate::{Duplex, HttpTransport, Transport, http::unreadable};
+use crate::{Duplex, HttpTransport, Inbound, Transport, http::unreadable, stdio::OUTBOX};
 
 /// Opens the stream, whose first event says where to post.
 pub async fn over_old_sse(http: HttpTransport) -> Result<Transport, Failure> {
@@ -18,7 +18,8 @@ pub async fn over_old_sse(http: HttpTransport) -> Result<Transport, Failure> {
     if !first.is_some_and(|event| http.move_to(&String::from_utf8_lossy(&event.data))) {
         return Err(FailureKind::Rubbish.because("its event stream names no endpoint on its own origin"));
     }
-    let (transport, duplex, outgoing) = Duplex::new();
+    let (carrier, outgoing) = mpsc::channel::<Inbound>(OUTBOX);
+    let (transport, duplex) = Duplex::new(Arc::new(carrier));
     let (closed, duplex) = (duplex.closed(), Arc::new(duplex));
     tokio::spawn(closed.clone().run_until_cancelled_owned(post_all(
         Arc::new(http),
@@ -35,7 +36,7 @@ async fn read_all(mut events: Events, duplex: &Duplex) -> Failure {
     loop {
         match events.next().await {
             // What is no message has already failed the request that it was for, if any.
-            Ok(Some(event)) => drop(duplex.receive(event.data)),
+            Ok(Some(event)) => drop(duplex.receive(event.data, None)),
             Ok(None) => return FailureKind::Lost.because("its event stream ended"),
             Err(error) => return unreadable(error),
         }
@@ -43,8 +44,8 @@ async fn read_all(mut events: Events, duplex: &Duplex) -> Failure {
     }
 }
 
-async fn post_all(http: Arc<HttpTransport>, mut outgoing: mpsc::Receiver<Json>, duplex: Arc<Duplex>) {
-    while let Some(message) = outgoing.recv().await {
+async fn post_all(http: Arc<HttpTransport>, mut outgoing: mpsc::Receiver<Inbound>, duplex: Arc<Duplex>) {
+    while let Some((message, _)) = outgoing.recv().await {
         let envelope = message.members().unwrap_or_default();
         let Some(id) = envelope.get("method").and(envelope.get("id")).and_then(Json::as_u64) else {
             // Notifications keep their order. If one is lost, the stream's end will say why.

@@ -4,12 +4,12 @@
 //! A log or question that names none could be anyone's, even that of a call that has ended, so it is
 //! delivered only while the session has served a single principal.
 
-use std::{pin::Pin, sync::Arc};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use mesh_wire::{
     Json, Object, PrincipalId,
-    relay::{Event, Failure, FailureKind, Kind, Listener, Noticed, Question, Reply, code},
+    relay::{Asking, Event, Failure, FailureKind, Kind, Listener, Noticed, Question, Reply, code},
 };
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -24,8 +24,14 @@ const AMBIGUOUS: &str = "Mesh cannot tell whose call this request belongs to, be
                          `mesh connector edit NAME --sessions per-user`.";
 
 pub(crate) type Answer = Result<Reply, Failure>;
-/// Yields the response to a server's request, unless that was withdrawn.
-pub(crate) type Answering = Pin<Box<dyn Future<Output = Option<Json>> + Send>>;
+
+/// A server's request that is being answered. It counts against the limit until its answer has been sent.
+pub(crate) struct Answering {
+    reply: Asking,
+    withdrawn: CancellationToken,
+    router: Arc<Router>,
+    id: Json,
+}
 
 #[derive(Default)]
 pub(crate) struct Router {
@@ -203,7 +209,7 @@ impl Router {
 
         // The upstream's ids for its tasks mean nothing to the caller.
         meta::edit(&mut question.params, meta::RELATED_TASK, None);
-        let reply: mesh_wire::relay::Asking = match listener {
+        let reply: Asking = match listener {
             Some(listener) => listener.ask(question),
             None => Box::pin(std::future::ready(match &*question.method {
                 "ping" => Reply::empty(),
@@ -212,11 +218,7 @@ impl Router {
                 _ => Reply::error(code::INVALID_REQUEST, "No call is under way, so there is nobody to ask"),
             })),
         };
-        let open = OpenQuestion { router: self.clone(), id };
-        Some(Box::pin(async move {
-            let (reply, open) = (withdrawn.run_until_cancelled(reply).await, open);
-            reply.map(|reply| response(&open.id, &reply))
-        }))
+        Some(Answering { reply, withdrawn, router: self.clone(), id })
     }
 
     /// Has a listener hear of a resource's updates. Returns the number by which to stop that.
@@ -250,8 +252,10 @@ impl Router {
     /// Ends the session, and fails every request that waits for the connection to bring its answer.
     pub(crate) fn end(&self, failure: Failure) {
         let mut state = self.state.lock();
+        // They were sent, so they must not look like requests that the server turned away.
+        let kind = if failure.kind == FailureKind::SessionExpired { FailureKind::Lost } else { failure.kind };
         for (_, waiter) in state.waiting.extract_if(|_, waiter| waiter.answer.is_some()) {
-            let _ = waiter.answer.map(|answer| answer.send(Err(failure.clone())));
+            let _ = waiter.answer.map(|answer| answer.send(Err(kind.because(&failure))));
         }
         state.ended.get_or_insert(failure);
         self.closed.cancel();
@@ -262,12 +266,14 @@ impl Router {
     }
 }
 
-struct OpenQuestion {
-    router: Arc<Router>,
-    id: Json,
+impl Answering {
+    pub(crate) async fn then_send<F: Future>(mut self, send: impl FnOnce(Json) -> F) {
+        let answer = async { send(response(&self.id, &self.reply.as_mut().await)).await };
+        self.withdrawn.run_until_cancelled(answer).await;
+    }
 }
 
-impl Drop for OpenQuestion {
+impl Drop for Answering {
     fn drop(&mut self) {
         self.router.state.lock().questions.remove(&self.id);
     }

@@ -1,10 +1,10 @@
 //! Messages as lines on a pair of pipes.
 
-use std::io;
+use std::{io, sync::Arc};
 
 use bytes::{Buf, Bytes, BytesMut};
 use mesh_wire::{
-    Json, LiveSettings,
+    LiveSettings,
     relay::{Failure, FailureKind},
 };
 use tokio::{
@@ -12,7 +12,10 @@ use tokio::{
     sync::mpsc,
 };
 
-use crate::{Duplex, Transport};
+use crate::{Duplex, Inbound, Transport};
+
+/// Messages that wait to be written. Their senders wait beyond that.
+pub(crate) const OUTBOX: usize = 32;
 
 const READ_BYTES: usize = 16 * 1024;
 /// How much of each end of an overlong line is kept.
@@ -28,7 +31,8 @@ pub fn over_pipes(
     settings: LiveSettings,
     noise: impl Fn(&[u8]),
 ) -> (Transport, impl Future<Output = (Duplex, Option<Failure>)>) {
-    let (transport, duplex, outgoing) = Duplex::new();
+    let (carrier, outgoing) = mpsc::channel::<Inbound>(OUTBOX);
+    let (transport, duplex) = Duplex::new(Arc::new(carrier));
     // A server that has stopped reading must not keep the pipe open by blocking a write.
     tokio::spawn(duplex.closed().run_until_cancelled_owned(write_lines(stdin, outgoing)));
     let reading = async move {
@@ -36,7 +40,9 @@ pub fn over_pipes(
         loop {
             match lines.next(|| settings.load().body_bytes).await {
                 Ok(Some(Line::Whole(line))) if line.trim_ascii().is_empty() => {}
-                Ok(Some(Line::Whole(line))) => duplex.receive(line.clone()).unwrap_or_else(|_| noise(&line)),
+                Ok(Some(Line::Whole(line))) => {
+                    duplex.receive(line.clone(), None).unwrap_or_else(|_| noise(&line))
+                }
                 Ok(Some(Line::TooLong { head, tail })) => {
                     duplex.spoil(&head, &tail, FailureKind::TooLarge.because("a line on stdout is too long"));
                 }
@@ -52,13 +58,13 @@ pub fn over_pipes(
 
 async fn write_lines(
     mut stdin: impl AsyncWrite + Unpin,
-    mut outgoing: mpsc::Receiver<Json>,
+    mut outgoing: mpsc::Receiver<Inbound>,
 ) -> io::Result<()> {
-    while let Some(first) = outgoing.recv().await {
+    while let Some((first, _)) = outgoing.recv().await {
         let mut lines = Vec::with_capacity(first.size() + 1);
         first.write_line(&mut lines);
         while lines.len() < READ_BYTES
-            && let Ok(message) = outgoing.try_recv()
+            && let Ok((message, _)) = outgoing.try_recv()
         {
             message.write_line(&mut lines);
         }

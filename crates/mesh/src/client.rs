@@ -2,7 +2,7 @@
 
 use std::{env, io};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Response, header};
 use mesh_http::{Endpoint, ReplyBody, read_body};
@@ -37,6 +37,10 @@ enum Way {
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.message)]
 pub(crate) struct Refused(pub(crate) ErrorBody);
+
+#[derive(Debug, thiserror::Error)]
+#[error("no Core is running on {}: start one with `mesh serve`, or reach another with `mesh login URL`", .0.path().display())]
+pub(crate) struct NoCore(pub(crate) DataFolder);
 
 /// A name as one segment of a path, or one value of a query.
 pub(crate) fn escaped(name: &str) -> impl std::fmt::Display {
@@ -86,10 +90,7 @@ impl Client {
         }
         match SavedLogin::current(None).await? {
             Some((url, saved)) => Self::at(&url)?.with_token(&given_token().unwrap_or(saved)),
-            None => bail!(
-                "no Core is running on {}: start one with `mesh serve`, or reach another with `mesh login URL`",
-                folder.path().display()
-            ),
+            None => Err(NoCore(folder).into()),
         }
     }
 

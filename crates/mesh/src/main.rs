@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod import;
 mod output;
+mod pod;
 mod saved_login;
 mod secrets;
 mod setup;
@@ -17,7 +18,7 @@ use mesh_store::DataFolder;
 
 use crate::{
     client::Client,
-    commands::{access, connector, login, logs, model, serve, settings, tools},
+    commands::{access, connector, doctor, login, logs, model, serve, settings, tools},
     output::Output,
 };
 
@@ -50,14 +51,18 @@ enum Command {
     Setup(setup::Setup),
     /// Serve MCP on stdin and stdout, for a client that cannot speak HTTP
     Mcp(bridge::Mcp),
+    /// Provision, run, check and write pods: MCP servers that dial in from behind a firewall
+    #[command(subcommand)]
+    Pod(Box<pod::Command>),
     /// Sign in to a Core, and use it from now on
     Login(login::Login),
     /// End the saved login
     Logout,
     #[command(name = mesh_remote::SUPERVISE_COMMAND, hide = true)]
     Supervise {
-        hidden: PathBuf,
         cwd: PathBuf,
+        #[arg(long)]
+        hide: Option<PathBuf>,
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
@@ -93,6 +98,8 @@ enum Remote {
     Call(tools::Call),
     /// Say why a user can or cannot call a tool
     Why(tools::Why),
+    /// Find what is wrong with any connector, pod or model, and how to mend it
+    Doctor,
     /// Show the call log
     Calls(logs::Page),
     /// Show the audit log
@@ -119,12 +126,13 @@ fn run(Cli { data, json, command }: Cli) -> Result<ExitCode> {
     };
     let output = Output { json };
     match command {
-        Command::Supervise { hidden, cwd, command } => {
-            return Ok(mesh_remote::supervise(&hidden, &cwd, &command));
+        Command::Supervise { cwd, hide, command } => {
+            return Ok(mesh_remote::supervise(hide.as_deref(), &cwd, &command));
         }
         Command::Serve(serve) => serve.run(folder()?),
         Command::Setup(setup) => block_on(setup.run(folder(), output)),
         Command::Mcp(mcp) => block_on(mcp.run(folder().ok())),
+        Command::Pod(command) => block_on(command.run(folder(), output)),
         Command::Login(login) => block_on(login.run()),
         Command::Logout => block_on(login::log_out()),
         Command::Remote(command) => {
@@ -151,6 +159,7 @@ impl Remote {
             Self::Search(search) => search.run(core, output).await,
             Self::Call(call) => call.run(core, output).await,
             Self::Why(why) => why.run(core, output).await,
+            Self::Doctor => doctor::run(core, output).await,
             Self::Calls(page) => logs::calls(core, output, page).await,
             Self::Audit(page) => logs::audit(core, output, page).await,
             Self::Status => login::status(core, output).await,

@@ -5,18 +5,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderName, header::AUTHORIZATION};
 use mesh_mcp::{Credentials, is_reserved_header};
+use mesh_upstream::Redactor;
 use mesh_wire::{
     Error, Result,
     api::{Auth, HttpTarget},
     relay::Failure,
 };
 
-use crate::{oauth::ClientCredentialsFlow, redact::Redactor};
+use crate::oauth::ClientCredentialsFlow;
 
-pub(crate) fn credentials(
-    target: &HttpTarget,
-    redactor: &Arc<Redactor>,
-) -> Result<Option<Arc<dyn Credentials>>> {
+pub fn credentials(target: &HttpTarget, redactor: &Arc<Redactor>) -> Result<Option<Arc<dyn Credentials>>> {
     let mut headers = HeaderMap::new();
     let mut add = |name: HeaderName, value: Option<http::HeaderValue>| {
         let value = value.ok_or_else(|| {

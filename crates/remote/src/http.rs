@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use mesh_mcp::{Client, Credentials, HttpTransport, Offer, Transport, over_old_sse};
+use mesh_upstream::{Dialer, Redactor};
 use mesh_wire::{
     LiveSettings, Result, Secret,
     api::{Auth, HttpTarget},
@@ -12,7 +13,7 @@ use mesh_wire::{
 };
 use url::Url;
 
-use crate::{auth, connector::Dialer, redact::Redactor};
+use crate::auth;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -49,7 +50,7 @@ impl Dialer for HttpDialer {
         &[Era::Modern, Era::Legacy]
     }
 
-    async fn dial(&self, offer: Offer<'_>) -> Result<Client, Failure> {
+    async fn dial(self: &Arc<Self>, offer: Offer<'_>) -> Result<Client, Failure> {
         let transport = || HttpTransport::new(&self.url, self.credentials.clone(), self.settings.clone());
         let connect = async {
             match Client::connect(Transport::http(transport()?), offer).await {

@@ -7,6 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use mesh_http::{Endpoint, read_body};
 use mesh_mcp::Credentials;
+use mesh_upstream::Redactor;
 use mesh_wire::{
     Error, Object, Result,
     api::ClientCredentials,
@@ -15,8 +16,6 @@ use mesh_wire::{
 };
 use tokio::{sync::Mutex, time::Instant};
 use url::form_urlencoded;
-
-use crate::redact::Redactor;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const REPLY_BYTES: usize = 256 * 1024;

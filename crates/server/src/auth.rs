@@ -11,7 +11,7 @@ use crate::{Core, extract::Refusal, listen::Peer};
 /// What a request presented. It can be checked again later, as a long stream must.
 #[derive(Clone, Copy)]
 pub(crate) struct Credential {
-    token: Digest,
+    pub(crate) token: Digest,
     peer: Option<Peer>,
 }
 

@@ -5,8 +5,10 @@ mod extract;
 mod intake;
 mod listen;
 mod origin;
+mod records;
 mod routes;
 mod tls;
+mod wiring;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
@@ -15,25 +17,22 @@ use mesh_access::Access;
 use mesh_catalog::Catalog;
 use mesh_chat::{Chat, Models};
 use mesh_gateway::Gateway;
-use mesh_remote::{Launcher, Remotes};
-use mesh_store::{DataFolder, FolderLock, Location, MasterKey, RunningCore, Store, write_private};
-use mesh_wire::{Digest, Error, Secret};
+use mesh_store::{DataFolder, FolderLock, RunningCore, Store};
+use mesh_uplink::Hub;
+use mesh_wire::{Digest, Secret};
+pub use records::{Storage, provision_offline};
 pub use tls::TlsFiles;
 use tokio::net::TcpListener;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use url::Url;
 
-use crate::{intake::Intake, listen::LocalSocket};
+use crate::{intake::Intake, listen::LocalSocket, records::Records, wiring::PodWitness};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Config {
-    pub folder: DataFolder,
+    pub storage: Storage,
     pub listen: SocketAddr,
-    /// SQLite in the data folder unless given.
-    pub database: Option<Location>,
-    /// A file in the data folder unless given.
-    pub master_key: Option<Secret>,
     pub tls: Option<TlsFiles>,
     /// Allow plain HTTP off loopback.
     pub allow_http: bool,
@@ -46,6 +45,7 @@ struct Core {
     store: Store,
     access: Arc<Access>,
     catalog: Catalog,
+    hub: Arc<Hub>,
     gateway: Arc<Gateway>,
     chat: Chat,
     intake: Intake,
@@ -97,9 +97,8 @@ impl Server {
             );
         }
         let tls = config.tls.as_ref().map(TlsFiles::acceptor).transpose()?;
-        let shown = config.folder.path().display().to_string();
-        let (folder, lock) =
-            config.folder.claim().with_context(|| format!("cannot use the data folder {shown}"))?;
+        let Records { folder, lock, store, access, catalog, hub, is_first_start } =
+            config.storage.open(config.program).await?;
         let listener = TcpListener::bind(config.listen)
             .await
             .with_context(|| format!("cannot listen on {}", config.listen))?;
@@ -107,24 +106,8 @@ impl Server {
         let (socket, socket_listener) =
             LocalSocket::bind(&folder).context("cannot open the socket for local commands")?;
 
-        let location = config.database.unwrap_or_else(|| Location::Sqlite(folder.database()));
-        let key = config.master_key.map_or_else(|| MasterKey::File(folder.master_key()), MasterKey::Variable);
-        let store = Store::open(&location, key).await?;
-        let access = Arc::new(Access::open(store.clone()).await?);
-        let keep_token = |token: &Secret| {
-            write_private(&folder.admin_token(), token.expose().as_bytes()).map_err(Error::internal)
-        };
-        let is_first_start = access.bootstrap(keep_token).await?;
-
         let settings = access.settings().clone();
-        let launcher = Launcher { program: config.program, data_folder: folder.path().to_owned() };
-        let catalog = Catalog::open(
-            store.clone(),
-            access.clone(),
-            Box::new(Remotes { settings: settings.clone(), launcher }),
-            folder.models(),
-        )
-        .await?;
+        catalog.start().await?;
         let (tasks, stopping, owner_key) =
             (TaskTracker::new(), CancellationToken::new(), Secret::random("mesh_owner_"));
         let core = Arc::new(Core {
@@ -141,11 +124,13 @@ impl Server {
             store,
             access,
             catalog,
+            hub,
             is_loopback_only,
             tasks,
             stopping,
         });
 
+        core.hub.set_witness(Box::new(PodWitness(Arc::downgrade(&core))));
         lock.announce(&RunningCore { url: local_url, socket: socket.path().to_owned(), key: owner_key })?;
         listen::serve(&core, listener, tls, socket_listener);
         core.tasks.spawn(core.clone().sweep_until_stopped());

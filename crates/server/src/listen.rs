@@ -141,13 +141,13 @@ impl Front {
     }
 
     /// Serves one connection. Its errors are the client's: a reset, or bytes that are not HTTP.
-    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer) {
+    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, peer: Peer) {
         let (core, router) = (&self.core, &self.router);
         let service =
             service_fn(|request| routes::answer(core, router, peer, request).map(Ok::<_, Infallible>));
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
-        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service).with_upgrades());
         if self.core.stopping.child_token().run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;

@@ -22,9 +22,7 @@ impl TlsFiles {
             .with_context(|| format!("cannot read the certificate {}", self.certificate.display()))?;
         let key = PrivateKeyDer::from_pem_file(&self.key)
             .with_context(|| format!("cannot read the key {}", self.key.display()))?;
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is the lighter build")]
-        let provider = rustls::crypto::ring::default_provider();
-        let config = ServerConfig::builder_with_provider(provider.into())
+        let config = ServerConfig::builder_with_provider(mesh_http::crypto())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, key);

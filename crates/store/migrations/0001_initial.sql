@@ -139,3 +139,18 @@ CREATE TABLE model_modes (
     mode  TEXT PRIMARY KEY,
     model TEXT NOT NULL REFERENCES models ON DELETE CASCADE
 );
+
+-- The rows that serve skills. One that names a connector is served by that pod.
+CREATE TABLE operators (
+    id           BIGSERIAL PRIMARY KEY,
+    skill        TEXT NOT NULL,
+    connector_id TEXT REFERENCES connectors (id) ON DELETE CASCADE
+);
+CREATE INDEX operators_by_connector ON operators (connector_id);
+
+CREATE TABLE operator_grants (
+    operator_id BIGINT NOT NULL REFERENCES operators ON DELETE CASCADE,
+    group_id    TEXT NOT NULL REFERENCES groups ON DELETE CASCADE,
+    PRIMARY KEY (operator_id, group_id)
+);
+CREATE INDEX operator_grants_by_group ON operator_grants (group_id);

@@ -5,16 +5,23 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mesh_wire::{
     Json, Object, Principal,
-    api::{SessionMode, Transport},
+    api::{PodProcess, SessionMode, Transport},
     json::Writer,
+    pod::Problem,
     relay::{Abilities, Failure, Inventory, Listener, Method, Noticed, Reply, Retry},
     scope::{ChatMode, SCOPE_KEY, Scope, USER_KEY},
 };
 
-use crate::Tool;
+use crate::{Row, Tool};
 
 #[async_trait]
 pub trait Connector: Send + Sync {
+    /// It has been registered under this row, or the row has changed.
+    fn serve_as(&self, _row: &Arc<Row>) {}
+
+    /// It is no longer registered.
+    fn retire(&self) {}
+
     /// Makes sure that there is a session. The connector bounds how long that takes.
     async fn connect(&self) -> Result<(), Failure>;
 
@@ -30,6 +37,11 @@ pub trait Connector: Send + Sync {
 
     /// Waits until the inventory may have changed. An error means that the session was lost.
     async fn changed(&self) -> Result<Noticed, Failure>;
+
+    /// Waits until a connector that was offline is worth trying again before its backoff has run out.
+    async fn arrived(&self) {
+        std::future::pending().await
+    }
 
     /// Ends every session. The next use opens another.
     async fn disconnect(&self);
@@ -54,6 +66,8 @@ pub struct SessionPolicy {
 pub struct Diagnostics {
     pub warnings: Vec<String>,
     pub stderr: Vec<String>,
+    pub processes: Vec<PodProcess>,
+    pub problems: Vec<Problem>,
 }
 
 /// Leave to do one thing for one principal. Only the registry makes one, after it has checked the grant.

@@ -52,6 +52,10 @@ impl Entry {
         self.status.listing.tools.iter().filter(|tool| self.serves(principal, tool))
     }
 
+    pub fn machine(&self) -> &str {
+        self.status.listing.source.machine()
+    }
+
     pub fn is_offline(&self) -> bool {
         matches!(self.status.health, Health::Offline(_))
     }

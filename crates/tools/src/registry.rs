@@ -71,6 +71,8 @@ pub struct Registry {
     snapshot: ArcSwap<OnceLock<Arc<Snapshot>>>,
     changed: watch::Sender<()>,
     keepers: TaskTracker,
+    /// The connectors whose new listings have not yet been checked for collisions.
+    relisted: Mutex<Vec<Arc<str>>>,
     pub(crate) finder: Finder,
     pub(crate) recorder: Arc<dyn Recorder>,
     pub(crate) settings: LiveSettings,
@@ -83,6 +85,7 @@ impl Registry {
             snapshot: ArcSwap::default(),
             changed: watch::Sender::default(),
             keepers: TaskTracker::new(),
+            relisted: Mutex::default(),
             finder: Finder::new(embedders),
             recorder,
             settings,
@@ -101,8 +104,9 @@ impl Registry {
         let previous = slots.get(&id).map(|slot| slot.status.lock().listing.source.clone());
         let slot = Arc::new(Slot::new(row, connector, previous.or(remembered).unwrap_or_default()));
         if let Some(replaced) = slots.insert(id, slot.clone()) {
-            replaced.retired.cancel();
+            replaced.retire();
         }
+        slot.connector.serve_as(&slot.status().row);
         drop(slots);
         self.invalidate();
 
@@ -128,14 +132,14 @@ impl Registry {
     pub fn remove(&self, id: ConnectorId) {
         let removed = self.slots.lock().remove(&id);
         if let Some(slot) = removed {
-            slot.retired.cancel();
+            slot.retire();
             self.invalidate();
         }
     }
 
     /// Removes every connector and waits for their sessions to end.
     pub async fn close(&self) {
-        self.slots.lock().drain().for_each(|(_, slot)| slot.retired.cancel());
+        self.slots.lock().drain().for_each(|(_, slot)| slot.retire());
         self.invalidate();
         self.keepers.close();
         self.keepers.wait().await;
@@ -174,13 +178,25 @@ impl Registry {
         self.changed.send_replace(());
     }
 
-    pub(crate) fn relisted(&self, Status { row, listing, .. }: &Status) {
+    pub(crate) fn relisted(self: &Arc<Self>, Status { row, listing, .. }: &Status) {
         self.recorder.listed(row.id, listing.source.clone());
         for warning in &listing.warnings {
             tracing::warn!("the connector {}: {warning}", row.name);
         }
-        let snapshot = self.snapshot();
-        let involved = [&*row.name].into_iter().chain(snapshot.shadowed_by(&row.name));
+        // Finding collisions takes a snapshot, so thousands of connectors that list at once share a few.
+        let mut relisted = self.relisted.lock();
+        relisted.push(row.name.clone());
+        if relisted.len() == 1 {
+            tokio::spawn(self.clone().warn_of_collisions());
+        }
+    }
+
+    async fn warn_of_collisions(self: Arc<Self>) {
+        let connectors = self.slots.lock().len();
+        tokio::time::sleep(Duration::from_micros(100) * connectors as u32).await;
+        let (relisted, snapshot) = (std::mem::take(&mut *self.relisted.lock()), self.snapshot());
+        let involved =
+            relisted.iter().flat_map(|name| [&**name].into_iter().chain(snapshot.shadowed_by(name)));
         for warning in involved.flat_map(|name| snapshot.collisions(name)).take(LOGGED_WARNINGS) {
             tracing::warn!("{warning}");
         }

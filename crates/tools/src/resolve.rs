@@ -80,7 +80,9 @@ impl Snapshot {
             }
             (Wanted::Address(address), _) => {
                 let (connector, tool) = names::split_address(address)?;
-                self.within(connector, tool, method)?
+                let (machine, _) = names::split_machine(address);
+                self.within(connector, tool, method)
+                    .filter(|(entry, _)| machine.is_none_or(|name| name == entry.machine()))?
             }
             (Wanted::Within(connector, subject), _) => self.within(connector, subject, method)?,
         };

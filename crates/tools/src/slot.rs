@@ -84,6 +84,12 @@ impl Slot {
             status.listing = Arc::new(Listing::new(status.listing.source.clone(), &row));
         }
         status.row = Arc::new(row);
+        self.connector.serve_as(&status.row);
+    }
+
+    pub(crate) fn retire(&self) {
+        self.retired.cancel();
+        self.connector.retire();
     }
 
     /// Has the connector probed now, backoff or not.
@@ -107,11 +113,11 @@ impl Slot {
         let (mut failures, mut losses, mut noticed) = (0, 0, Noticed::default());
         loop {
             let began = Instant::now();
-            let outcome = self.probe().await;
+            let outcome = Box::pin(self.probe()).await;
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
             // One failure of a connector that was working is retried before anyone is told.
             if failures != 1 || self.status.lock().health != Health::Online {
-                self.publish(outcome, std::mem::take(&mut noticed), &*registry.upgrade()?);
+                self.publish(outcome, std::mem::take(&mut noticed), &registry.upgrade()?);
                 self.probed.send_replace(Some(began));
             }
 
@@ -124,7 +130,7 @@ impl Slot {
                     self.publish(
                         Err(FailureKind::Unreachable.because(lost)),
                         Noticed::default(),
-                        &*registry.upgrade()?,
+                        &registry.upgrade()?,
                     );
                 }
             } else if failures > 1 && self.limiter.is_idle() {
@@ -132,7 +138,11 @@ impl Slot {
                 self.connector.disconnect().await;
             }
             let pause = backoff::after(if failures == 0 { losses } else { failures });
-            let _ = tokio::time::timeout(pause, self.wake.notified()).await;
+            tokio::select! {
+                () = sleep(pause) => {}
+                () = self.wake.notified() => {}
+                () = self.connector.arrived() => {}
+            }
         }
     }
 
@@ -156,7 +166,7 @@ impl Slot {
         }
     }
 
-    fn publish(&self, outcome: Result<Inventory, Failure>, noticed: Noticed, registry: &Registry) {
+    fn publish(&self, outcome: Result<Inventory, Failure>, noticed: Noticed, registry: &Arc<Registry>) {
         let mut status = self.status.lock();
         let (health, relisted) = match outcome {
             Ok(source) => (Health::Online, Some(source).filter(|source| *source != *status.listing.source)),
@@ -169,8 +179,9 @@ impl Slot {
         let (name, was) = (status.row.name.clone(), std::mem::replace(&mut status.health, health));
         match &status.health {
             health if *health == was && relisted.is_none() && !noticed.contains(&true) => return,
+            Health::Offline(_) if matches!(was, Health::Offline(_)) => {}
             Health::Offline(failure) => {
-                tracing::warn!("the connector {name} is offline: {:?}", failure.detail)
+                tracing::warn!("the connector {name} is offline: {:?}", failure.detail);
             }
             _ if matches!(was, Health::Offline(_)) => tracing::info!("the connector {name} is online again"),
             _ => {}

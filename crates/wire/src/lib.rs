@@ -5,6 +5,7 @@ mod error;
 mod identity;
 pub mod json;
 pub mod names;
+pub mod pod;
 pub mod relay;
 pub mod scope;
 mod secret;

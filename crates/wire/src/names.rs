@@ -57,10 +57,15 @@ pub fn address(connector: &str, tool: &str) -> String {
     format!("{connector}.{tool}")
 }
 
+/// The machine that stands in front of an address, if one does, and the rest.
+pub fn split_machine(address: &str) -> (Option<&str>, &str) {
+    let split = address.split_once('/').filter(|(machine, _)| !machine.contains('.'));
+    split.map_or((None, address), |(machine, rest)| (Some(machine), rest))
+}
+
 /// The connector and the tool that an address names.
 pub fn split_address(address: &str) -> Option<(&str, &str)> {
-    let address =
-        address.strip_prefix(CORE_MACHINE).and_then(|rest| rest.strip_prefix('/')).unwrap_or(address);
+    let (_, address) = split_machine(address);
     address.split_once('.').filter(|(connector, tool)| !connector.is_empty() && !tool.is_empty())
 }
 

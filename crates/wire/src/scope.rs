@@ -12,6 +12,11 @@ pub const USER_KEY: &str = "pia.user";
 /// Tools with this prefix are steps of a skill, and are never offered as tools.
 pub const OPERATOR_PREFIX: &str = "pia_op_";
 
+/// The keys that are stripped from a call's arguments, and from a caller's own `_meta` too.
+pub const RESERVED_ARGUMENT: &str = "_meta";
+pub const RESERVED_ARGUMENT_PREFIX: &str = "_pia_";
+pub const RESERVED_META_PREFIXES: [&str; 3] = ["pia.", "mesh/", "io.modelcontextprotocol/"];
+
 /// Who a call is for. It is identity, not authority.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,6 +25,12 @@ pub struct Scope<'a> {
     pub group_ids: &'a [GroupId],
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<ChatMode>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(user_id: PrincipalId, group_ids: &'a [GroupId]) -> Self {
+        Self { user_id, group_ids, mode: None }
+    }
 }
 
 /// What kind of work a chat is. It can choose the model.
@@ -62,13 +73,10 @@ pub fn is_operator_tool(name: &str) -> bool {
 
 /// Whether a top-level key of a call's arguments is stripped.
 pub fn is_reserved_argument(key: &str) -> bool {
-    key.eq_ignore_ascii_case("_meta") || starts_with(key, "_pia_")
+    key.eq_ignore_ascii_case(RESERVED_ARGUMENT) || starts_with(key, RESERVED_ARGUMENT_PREFIX)
 }
 
 /// Whether a key of a caller's own `_meta` is stripped.
 pub fn is_reserved_meta(key: &str) -> bool {
-    is_reserved_argument(key)
-        || starts_with(key, "pia.")
-        || starts_with(key, "mesh/")
-        || starts_with(key, "io.modelcontextprotocol/")
+    is_reserved_argument(key) || RESERVED_META_PREFIXES.iter().any(|prefix| starts_with(key, prefix))
 }

@@ -50,7 +50,7 @@ impl fmt::Debug for Secret {
 }
 
 /// A SHA-256 digest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {

@@ -1,5 +1,6 @@
 //! The models that an admin added, and which of them a request means.
 
+mod doctor;
 mod rows;
 
 use std::{collections::HashMap, sync::Arc};

@@ -49,6 +49,22 @@ impl Client {
         Err(refusal.unwrap_or_else(super::gone))
     }
 
+    /// For a transport that starts a process. The Python SDK holds one to the era of its first request, even
+    /// a request that it refused, so each era is tried on a new one.
+    pub async fn connect_afresh<F>(open: impl Fn() -> F, offer: Offer<'_>) -> Result<Self, Failure>
+    where
+        F: Future<Output = Result<Transport, Failure>>,
+    {
+        let mut refusal = None;
+        for eras in offer.eras.chunks(1) {
+            match Self::connect(open().await?, Offer { eras, ..offer }).await {
+                Err(failure) if failure.kind == FailureKind::Refused => _ = refusal.get_or_insert(failure),
+                outcome => return outcome.map_err(|failure| refusal.unwrap_or(failure)),
+            }
+        }
+        Err(refusal.unwrap_or_else(super::gone))
+    }
+
     pub(super) fn declares(&self, path: &[&str]) -> bool {
         self.hello
             .get("capabilities")

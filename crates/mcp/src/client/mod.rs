@@ -16,13 +16,10 @@ use mesh_wire::{
     relay::{Era, Failure, FailureKind, Noticed, Reply, error_message},
 };
 pub use relay::Relayed;
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::Instant,
-};
+use tokio::{sync::oneshot, time::Instant};
 
 use crate::{
-    HttpTransport, Revision, meta, mirror, notification, request,
+    Carrier, HttpTransport, Revision, meta, mirror, notification, request,
     router::{Answer, Router},
 };
 
@@ -39,7 +36,7 @@ pub struct Transport {
 #[derive(Clone)]
 enum Link {
     Http(Arc<HttpTransport>),
-    Duplex(mpsc::Sender<Json>),
+    Duplex(Arc<dyn Carrier>),
 }
 
 impl Transport {
@@ -47,8 +44,8 @@ impl Transport {
         Self { link: Link::Http(Arc::new(transport)), router: Arc::default() }
     }
 
-    pub(crate) fn duplex(router: Arc<Router>, outbox: mpsc::Sender<Json>) -> Self {
-        Self { link: Link::Duplex(outbox), router }
+    pub(crate) fn duplex(router: Arc<Router>, carrier: Arc<dyn Carrier>) -> Self {
+        Self { link: Link::Duplex(carrier), router }
     }
 }
 
@@ -105,11 +102,16 @@ impl Channel {
             }
             (outgoing.params)(params);
         });
-        let answer = match (&self.link, receiver) {
-            (Link::Http(http), _) => http.exchange(id, message, self.headers(&outgoing), &self.router).await,
-            (_, receiver) => {
-                async { self.tell(message).await.and(receiver.ok_or_else(gone))?.await.map_err(|_| gone())? }
-                    .await
+        let headers = self.headers(&outgoing);
+        let answer = match &self.link {
+            Link::Http(http) => http.exchange(id, message, headers, &self.router).await,
+            Link::Duplex(carrier) => {
+                match carrier.carry(message, headers).await.and(receiver.ok_or_else(gone)) {
+                    Ok(receiver) => receiver
+                        .await
+                        .unwrap_or_else(|_| Err(FailureKind::Lost.because("the connection closed"))),
+                    Err(failure) => Err(failure),
+                }
             }
         };
         let may_still_run = |failure: &Failure| {
@@ -154,7 +156,7 @@ impl Channel {
     async fn tell(&self, message: Json) -> Result<(), Failure> {
         match &self.link {
             Link::Http(http) => http.tell(message).await,
-            Link::Duplex(outbox) => outbox.send(message).await.map_err(|_| gone()),
+            Link::Duplex(carrier) => carrier.carry(message, None).await,
         }
     }
 
@@ -222,6 +224,12 @@ impl Client {
         let router = &self.channel.router;
         router.closed.run_until_cancelled(router.changed.notified()).await;
         router.ended().map_or_else(|| Ok(router.take_noticed()), Err)
+    }
+
+    /// Any answer will do, an error too.
+    pub async fn ping(&self) -> Result<(), Failure> {
+        let method = if self.era() == Era::Legacy { "ping" } else { "server/discover" };
+        self.channel.send(Outgoing::new(method, &|_| {}, None)).await.map(drop)
     }
 
     /// Whether the server has asked a caller something without saying for which call.

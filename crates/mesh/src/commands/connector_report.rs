@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use mesh_wire::api::{ConnectorInfo, ConnectorState, GrantInfo};
+use mesh_wire::api::{ConnectorInfo, ConnectorState, GrantInfo, PodProcess};
 
 use crate::{
     client::{Client, escaped},
@@ -54,6 +54,7 @@ pub(super) fn list(connectors: &[ConnectorInfo], output: Output) -> Result<()> {
             (ConnectorState::Offline, _) => {
                 format!("offline: {}", brief(info.reason.as_deref().unwrap_or_default(), 40))
             }
+            (ConnectorState::NotAnswering, _) => "not answering".to_owned(),
             (ConnectorState::Connecting, _) => "connecting".to_owned(),
             (ConnectorState::Disabled, _) => "disabled".to_owned(),
         };
@@ -83,7 +84,7 @@ pub(super) fn whole(info: &ConnectorInfo) -> String {
         .map(|tool| format!("\nHeld, as {}: {}", &tool.digest[..12], tool.definition.text()))
         .collect();
     format!(
-        "{}\nTarget: {}\nPrefix: {:?}; timeout: {} s; concurrent calls: {}; arguments logged: {}; sessions: {}\n{}{held}{}",
+        "{}\nTarget: {}\nPrefix: {:?}; timeout: {} s; concurrent calls: {}; arguments logged: {}; sessions: {}\n{}{held}{}{}",
         state(info, usize::MAX),
         info.target,
         options.prefix.as_deref().unwrap_or_default(),
@@ -92,6 +93,7 @@ pub(super) fn whole(info: &ConnectorInfo) -> String {
         if options.log_arguments == Some(true) { "yes" } else { "no" },
         mesh_wire::Json::of(&options.sessions).text().trim_matches('"').replace('_', "-"),
         access(info),
+        pod(info),
         stderr(info, usize::MAX),
     )
 }
@@ -112,6 +114,9 @@ fn state(info: &ConnectorInfo, most_chars: usize) -> String {
                 "{name} is offline: {}\nCore keeps trying it.",
                 info.reason.as_deref().unwrap_or_default()
             )
+        }
+        ConnectorState::NotAnswering => {
+            format!("{name} is not answering: {}", info.reason.as_deref().unwrap_or_default())
         }
         ConnectorState::Connecting => format!("{name} is still starting."),
         ConnectorState::Disabled => format!("{name} is disabled."),
@@ -160,6 +165,27 @@ pub(super) fn access(info: &ConnectorInfo) -> String {
         _ => String::new(),
     };
     info.warnings.iter().fold(access + &pin, |text, warning| format!("{text}\nWarning: {warning}."))
+}
+
+/// A pod's processes, and what is wrong with it.
+fn pod(info: &ConnectorInfo) -> String {
+    let process = |process: &PodProcess| {
+        let state = match (process.is_draining, process.is_answering) {
+            (true, _) => "stopping",
+            (_, true) => "answering",
+            _ => "not answering",
+        };
+        let place = process.machine.as_ref().map(|machine| format!(" on {machine}")).unwrap_or_default();
+        format!(
+            "\nProcess {}{place}: {state}, connected {}; advertised: {}",
+            process.pod_id,
+            process.connected_at,
+            process.advertised.join(", ")
+        )
+    };
+    let problems =
+        info.problems.iter().map(|problem| format!("\n{}", crate::pod::problem_lines("", problem)));
+    info.processes.iter().flatten().map(process).chain(problems).collect()
 }
 
 fn stderr(info: &ConnectorInfo, most_lines: usize) -> String {

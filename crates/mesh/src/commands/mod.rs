@@ -4,6 +4,7 @@ pub(crate) mod access;
 pub(crate) mod connector;
 mod connector_flags;
 pub(crate) mod connector_report;
+pub(crate) mod doctor;
 pub(crate) mod login;
 pub(crate) mod logs;
 pub(crate) mod model;

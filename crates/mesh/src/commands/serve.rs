@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use mesh_server::{Config, Server, TlsFiles};
+use mesh_server::{Config, Server, Storage, TlsFiles};
 use mesh_store::DataFolder;
 use mesh_wire::names::shell_word;
 use tokio::signal::unix::{SignalKind, signal};
@@ -66,10 +66,12 @@ impl Serve {
         let mut told_to_stop =
             async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
         let server = Server::start(Config {
-            folder,
+            storage: Storage {
+                folder,
+                database: self.database.as_deref().map(str::parse).transpose()?,
+                master_key: env::var("MESH_MASTER_KEY").ok().map(Into::into),
+            },
             listen: self.listen,
-            database: self.database.as_deref().map(str::parse).transpose()?,
-            master_key: env::var("MESH_MASTER_KEY").ok().map(Into::into),
             tls: self.tls_cert.zip(self.tls_key).map(|(certificate, key)| TlsFiles { certificate, key }),
             allow_http: self.allow_http,
             program: env::current_exe()?,

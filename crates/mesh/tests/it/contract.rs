@@ -202,6 +202,7 @@ async fn has_changes_to_its_list_followed(_: &Core, mcp: &Session) {
 /// Each adds the connector `subject` and grants it to `team`. What it returns is kept until the test ends.
 mod attach {
     use super::{Core, Framing, HttpServer, Script};
+    use crate::harness::Pod;
 
     pub(super) async fn http_json(core: &Core, script: Script) -> HttpServer {
         core.add_http("subject", script).await
@@ -215,6 +216,18 @@ mod attach {
 
     pub(super) async fn stdio(core: &Core, script: Script) {
         core.add_stdio("subject", script).await;
+    }
+
+    pub(super) async fn pod(core: &Core, script: Script) -> Pod {
+        core.add_pod("subject", script).await
+    }
+
+    pub(super) async fn pod_at_url(core: &Core, script: Script) -> (Pod, HttpServer) {
+        let upstream = HttpServer::start(script);
+        let pod =
+            core.run_pod(&core.provision("subject").await, core.mesh("pod run --url").arg(upstream.url()));
+        core.await_state("subject", "online").await;
+        (pod, upstream)
     }
 }
 
@@ -258,3 +271,5 @@ macro_rules! contract {
 contract!(http_json);
 contract!(http_events);
 contract!(stdio);
+contract!(pod);
+contract!(pod_at_url);

@@ -13,6 +13,9 @@ const PUBLIC: &[&str] = &[
     "POST /auth/refresh",
 ];
 
+/// A user's token is no token here.
+const FOR_PODS: &[&str] = &["GET /hubs/pod-uplink", "POST /hubs/pod-uplink/negotiate"];
+
 const FOR_ANY_TOKEN: &[&str] = &[
     "DELETE /mcp",
     "DELETE /mcp/all",
@@ -63,7 +66,9 @@ async fn assert_reaches(core: &Core, client: &Api, refusal: u16, open: &[&[&str]
         let path = path.split('/').map(filled).collect::<Vec<_>>().join("/");
         let reply = client.send(method, &path, "").await;
         assert!(reply.status < 500, "{route}: {reply}");
-        if reply.status != refusal {
+        if FOR_PODS.contains(&route.as_str()) {
+            assert_eq!(reply.status, 401, "{route}: {reply}");
+        } else if reply.status != refusal {
             reached.push(route);
         }
     }
@@ -103,8 +108,9 @@ async fn someone_who_is_no_admin_reaches_only_what_is_their_own() {
 async fn an_admin_reaches_every_route() {
     let core = Core::start().await;
     let routes = routes(&core).await;
-    assert_reaches(&core, &core.admin(), 403, &[&routes.iter().map(String::as_str).collect::<Vec<_>>()])
-        .await;
+    let routes: Vec<_> =
+        routes.iter().map(String::as_str).filter(|route| !FOR_PODS.contains(route)).collect();
+    assert_reaches(&core, &core.admin(), 403, &[&routes]).await;
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ use std::{path::PathBuf, process::Stdio, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use mesh_mcp::{Client, Offer, Transport, over_pipes};
 use mesh_tools::Diagnostics;
+use mesh_upstream::{Dialer, Redactor};
 use mesh_wire::{
     Error, LiveSettings, Result,
     api::StdioTarget,
@@ -20,7 +21,6 @@ use tokio::process::{Child, Command};
 use tokio_util::task::TaskTracker;
 
 use self::stderr::Stderr;
-use crate::{connector::Dialer, redact::Redactor};
 
 /// The hidden subcommand under which the binary runs [`supervise`].
 pub const SUPERVISE_COMMAND: &str = "supervise";
@@ -90,7 +90,9 @@ impl StdioDialer {
             .filter_map(|name| Some((name, std::env::var(name).ok().filter(|value| is_safe(name, value))?)));
         Command::new(&self.launcher.program)
             .arg(SUPERVISE_COMMAND)
-            .args([&self.launcher.data_folder, &self.target.cwd])
+            .arg(&self.target.cwd)
+            .arg("--hide")
+            .arg(&self.launcher.data_folder)
             .arg("--")
             .args(&self.target.command)
             .env_clear()
@@ -147,23 +149,14 @@ impl Dialer for StdioDialer {
         &[Era::Legacy, Era::Modern]
     }
 
-    async fn dial(&self, offer: Offer<'_>) -> Result<Client, Failure> {
+    async fn dial(self: &Arc<Self>, offer: Offer<'_>) -> Result<Client, Failure> {
         let timeout = self.settings.load().start_timeout;
         let silent = |_| {
             FailureKind::Silent.because(format_args!(
                 "no answer to the handshake within {timeout:?} (the setting connectors.start_seconds)"
             ))
         };
-        let connect = async {
-            match Client::connect(self.start().await?, offer).await {
-                // The Python SDK holds a process to the era of its first request, even one that it refused.
-                Err(refusal) if refusal.kind == FailureKind::Refused && offer.eras.len() > 1 => {
-                    let rest = Offer { eras: &offer.eras[1..], ..offer };
-                    Client::connect(self.start().await?, rest).await.map_err(|_| refusal)
-                }
-                connected => connected,
-            }
-        };
+        let connect = Client::connect_afresh(|| self.start(), offer);
         tokio::time::timeout(timeout, connect).await.map_err(silent)?
     }
 

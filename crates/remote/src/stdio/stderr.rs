@@ -4,11 +4,11 @@ use std::{collections::VecDeque, sync::Arc};
 
 use mesh_mcp::{Line, Lines};
 use mesh_tools::Diagnostics;
+use mesh_upstream::Redactor;
 use parking_lot::Mutex;
 use tokio::process::ChildStderr;
 
 use super::supervisor::REPORT;
-use crate::redact::Redactor;
 
 const LINES: usize = 100;
 const LINE_BYTES: usize = 1000;
@@ -66,6 +66,7 @@ impl Stderr {
         Diagnostics {
             warnings: self.sandbox_warning.lock().iter().cloned().collect(),
             stderr: self.lines.lock().iter().cloned().collect(),
+            ..Diagnostics::default()
         }
     }
 }

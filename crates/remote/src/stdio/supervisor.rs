@@ -27,13 +27,20 @@ pub(super) const UNCONFINED: &str = "this system cannot keep the process out of 
 /// How long a server gets to stop by itself once its stdin has closed, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Runs `command` in `cwd`, out of sight of `hidden`, and exits as it did.
-pub fn supervise(hidden: &Path, cwd: &Path, command: &[OsString]) -> ExitCode {
-    let child = match spawn_confined(hidden, cwd, command) {
-        Ok((child, warning)) => {
+/// Runs `command` in `cwd`, out of sight of any folder that is `hidden`, and exits as it did.
+pub fn supervise(hidden: Option<&Path>, cwd: &Path, command: &[OsString]) -> ExitCode {
+    // Descendants that leave the process group are handed to us when their parents die.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+    let spawned = match hidden {
+        Some(hidden) => spawn_confined(hidden, cwd, command).map(|(child, warning)| {
             report(&format!("{REPORT}{warning}"));
-            Pid::from_child(&child)
-        }
+            child
+        }),
+        None => base_command(command, cwd).spawn(),
+    };
+    let child = match spawned {
+        Ok(child) => Pid::from_child(&child),
         Err(error) => {
             let place = if cwd.is_dir() { "" } else { ": its working folder does not exist" };
             report(&format!("cannot run {}{place}: {error}", command[0].display()));
@@ -67,8 +74,6 @@ fn base_command(command: &[OsString], cwd: &Path) -> Command {
 
 #[cfg(target_os = "linux")]
 fn spawn_confined(hidden: &Path, cwd: &Path, command: &[OsString]) -> io::Result<(Child, String)> {
-    // Descendants that leave the process group are handed to us when their parents die.
-    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     super::confine::spawn(hidden, cwd, || base_command(command, cwd))
 }
 

@@ -7,6 +7,7 @@ mod logins;
 mod mcp;
 mod meta;
 mod models;
+mod pods;
 mod tools;
 
 use std::sync::Arc;
@@ -51,12 +52,16 @@ struct Document;
 
 /// The routes whose work stops when the client goes.
 fn interruptible() -> Routes {
-    meta::routes().merge(mcp::routes()).merge(chat::routes()).merge(tools::routes())
+    meta::routes().merge(mcp::routes()).merge(chat::routes()).merge(tools::routes()).merge(pods::hub_routes())
 }
 
 /// The routes that change what is stored.
 fn administrative() -> Routes {
-    access::routes().merge(logins::routes()).merge(connectors::routes()).merge(models::routes())
+    access::routes()
+        .merge(logins::routes())
+        .merge(connectors::routes())
+        .merge(models::routes())
+        .merge(pods::routes())
 }
 
 pub(crate) fn router(core: Arc<Core>) -> Router {

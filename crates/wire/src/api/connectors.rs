@@ -6,7 +6,12 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
 
-use crate::{ConnectorId, Json, Secret};
+use super::PodProcess;
+use crate::{ConnectorId, Digest, Json, Secret, pod::Problem};
+
+/// In seconds.
+pub const DEFAULT_CALL_TIMEOUT: u32 = 30;
+pub const MAX_CALL_TIMEOUT: u32 = 300;
 
 /// How Core reaches a connector. It is stored sealed as a whole, since URLs and arguments hold secrets too.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -14,6 +19,10 @@ use crate::{ConnectorId, Json, Secret};
 pub enum Transport {
     StreamableHttp(HttpTarget),
     Stdio(StdioTarget),
+    /// A pod, which is added by provisioning it.
+    Uplink {
+        fingerprint: Digest,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -188,6 +197,8 @@ pub enum ConnectorState {
     Connecting,
     Online,
     Offline,
+    /// A pod that is connected, while its MCP server is silent.
+    NotAnswering,
     Disabled,
 }
 
@@ -209,6 +220,10 @@ pub struct ConnectorInfo {
     /// How many people its grants reach.
     pub people: usize,
     pub warnings: Vec<String>,
+    /// For a pod, its processes that are connected.
+    pub processes: Option<Vec<PodProcess>>,
+    /// What is wrong with a pod's card, or why its last connection was refused.
+    pub problems: Vec<Problem>,
     /// The last lines that a stdio server wrote to stderr.
     pub stderr: Vec<String>,
 }

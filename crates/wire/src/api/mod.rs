@@ -4,11 +4,13 @@
 mod access;
 mod connectors;
 mod models;
+mod pods;
 mod tools;
 
 pub use access::*;
 pub use connectors::*;
 pub use models::*;
+pub use pods::*;
 use serde::{Deserialize, Serialize};
 pub use tools::*;
 use utoipa::ToSchema;

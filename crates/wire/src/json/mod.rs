@@ -108,6 +108,11 @@ impl Json {
         path.iter().try_fold(self.clone(), |value, key| value.members().ok()?.get(key.as_ref()).cloned())
     }
 
+    /// Whether it stays within the limit on depth when it is put inside so many more containers.
+    pub fn fits_inside(&self, containers: usize) -> bool {
+        self.size() < 2 * (MAX_DEPTH - containers) || scan::value(self.0.as_bytes(), 0, containers).is_ok()
+    }
+
     pub fn is_null(&self) -> bool {
         self.text() == "null"
     }

@@ -28,7 +28,8 @@ impl Object {
     }
 
     /// Parses an object, and in the same pass splits the objects along the `path` of keys, so that
-    /// [`Object::take_object`] need not read them again.
+    /// [`Object::take_object`] need not read them again. `key[]` in the path opens an array, for
+    /// [`Object::take_positions`].
     pub fn parse_opening(bytes: impl Into<Bytes>, path: &[&str]) -> Result<Self, Malformed> {
         Self::read(&super::utf8(bytes.into())?, path)
     }
@@ -47,26 +48,42 @@ impl Object {
 
     fn split(&mut self, text: &ByteString, at: usize, depth: usize, path: &[&str]) -> scan::Scan {
         let bytes = text.as_bytes();
+        if bytes[at] == b'[' {
+            return scan::elements(bytes, at, |start| {
+                self.push(position(self.members.len()), text, start, depth, path)
+            });
+        }
         scan::members(bytes, at, |quoted, start| {
-            if self.members.len() == MAX_ENTRIES {
-                return Err(scan::Fault::TooWide);
-            }
             let key = if bytes[quoted.clone()].contains(&b'\\') {
                 let decoded = serde_json::from_slice::<String>(&bytes[quoted.clone()]);
                 decoded.map_err(|_| scan::syntax(quoted.start))?.into()
             } else {
                 text.slice(quoted.start + 1..quoted.end - 1)
             };
-            let mut opened = None;
-            let end = match path {
-                [next, rest @ ..] if key == *next && bytes.get(start) == Some(&b'{') => {
-                    opened.insert(Self::default()).split(text, start, depth + 1, rest)?
-                }
-                _ => scan::value(bytes, start, depth)?,
-            };
-            self.members.push(Member { key, value: Json(text.slice(start..end)), opened });
-            Ok(end)
+            self.push(key, text, start, depth, path)
         })
+    }
+
+    fn push(
+        &mut self,
+        key: ByteString,
+        text: &ByteString,
+        start: usize,
+        depth: usize,
+        path: &[&str],
+    ) -> scan::Scan {
+        if self.members.len() == MAX_ENTRIES {
+            return Err(scan::Fault::TooWide);
+        }
+        let mut opened = None;
+        let end = match (path.first().and_then(|next| next.strip_prefix(&*key)), text.as_bytes().get(start)) {
+            (Some(""), Some(b'{')) | (Some("[]"), Some(b'[')) => {
+                opened.insert(Self::default()).split(text, start, depth + 1, &path[1..])?
+            }
+            _ => scan::value(text.as_bytes(), start, depth)?,
+        };
+        self.members.push(Member { key, value: Json(text.slice(start..end)), opened });
+        Ok(end)
     }
 
     fn without_duplicates(self) -> Result<Self, Malformed> {
@@ -116,11 +133,20 @@ impl Object {
     /// Removes a member that must be an object. An absent or null one is empty.
     pub fn take_object(&mut self, key: &'static str) -> Result<Self, Malformed> {
         match self.position(key).map(|at| self.members.remove(at)) {
-            Some(Member { opened: Some(opened), .. }) => opened.without_duplicates(),
+            Some(Member { opened: Some(opened), value, .. }) if value.is_object() => {
+                opened.without_duplicates()
+            }
             Some(Member { value, .. }) if value.is_object() => value.members(),
             Some(Member { value, .. }) if !value.is_null() => Err(Malformed::Expected(key, "object")),
             _ => Ok(Self::default()),
         }
+    }
+
+    /// Removes an array that was opened in parsing, as an object whose keys are `0`, `1` and so on.
+    pub fn take_positions(&mut self, key: &'static str) -> Result<Self, Malformed> {
+        let member =
+            self.position(key).map(|at| self.members.remove(at)).filter(|member| !member.value.is_object());
+        member.and_then(|member| member.opened).ok_or(Malformed::Expected(key, "array"))
     }
 
     /// Removes a member that must be an array. An absent or null one is empty.
@@ -162,6 +188,10 @@ impl Object {
             object.members(self);
         })
     }
+}
+
+fn position(index: usize) -> ByteString {
+    "0123456789".get(index..=index).map_or_else(|| index.to_string().into(), ByteString::from_static)
 }
 
 /// A key, cut short for an error message.

@@ -13,7 +13,7 @@ pub struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    pub(super) fn write(text: &mut String, members: impl FnOnce(&mut Writer)) {
+    pub(crate) fn write(text: &mut String, members: impl FnOnce(&mut Writer)) {
         text.push('{');
         members(&mut Writer { text, empty: true });
         text.push('}');

@@ -15,11 +15,17 @@ pub struct Inventory {
     pub instructions: Option<String>,
     /// MCP's `ServerCapabilities`.
     pub capabilities: Option<Json>,
+    /// Where it runs, if that is not with Core.
+    pub machine: Option<String>,
     /// The lists that could not be read, and why.
     pub warnings: Vec<String>,
 }
 
 impl Inventory {
+    pub fn machine(&self) -> &str {
+        self.machine.as_deref().unwrap_or(crate::names::CORE_MACHINE)
+    }
+
     pub fn declares(&self, path: &[&str]) -> bool {
         self.capabilities
             .as_ref()

@@ -44,6 +44,11 @@ impl Command {
         Self { stdin: text.into(), ..self }
     }
 
+    /// What it printed, however it ended.
+    pub(crate) async fn stdout(self) -> String {
+        String::from_utf8(self.output().await.stdout).unwrap()
+    }
+
     /// Runs it as on another machine, where there is no data folder.
     pub(crate) fn elsewhere(self) -> Self {
         self.env("MESH_DATA", "no-such-folder")

@@ -6,6 +6,7 @@ mod command;
 mod core;
 mod mcp;
 mod modern;
+mod pod;
 
 use std::{
     fmt::Display,
@@ -21,6 +22,7 @@ pub(crate) use self::{
     core::{Core, Site},
     mcp::{Session, text},
     modern::{Modern, answering},
+    pod::{HubClient, Pod},
 };
 
 const MESH: &str = env!("CARGO_BIN_EXE_mesh");

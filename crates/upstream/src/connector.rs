@@ -19,13 +19,13 @@ use crate::{lane::Lane, private::PrivateLanes, redact::Redactor};
 
 /// What differs between transports.
 #[async_trait]
-pub(crate) trait Dialer: Send + Sync {
+pub trait Dialer: Send + Sync {
     /// The eras to try, in order. If the first is the modern one, sessions are taken to be cheap, and a
     /// server of both eras gets a legacy one as well.
     fn eras(&self) -> &'static [Era];
 
     /// Opens a session, handshake included, in bounded time.
-    async fn dial(&self, offer: Offer<'_>) -> Result<Client, Failure>;
+    async fn dial(self: &Arc<Self>, offer: Offer<'_>) -> Result<Client, Failure>;
 
     /// Waits until nothing is left of the sessions that were dropped.
     async fn settle(&self) {}
@@ -37,8 +37,8 @@ pub(crate) trait Dialer: Send + Sync {
     }
 }
 
-pub(crate) struct McpConnector<D> {
-    dialer: D,
+pub struct McpConnector<D> {
+    dialer: Arc<D>,
     policy: SessionPolicy,
     settings: LiveSettings,
     /// It reads the lists, and takes every call that has no reason to go elsewhere.
@@ -55,7 +55,7 @@ pub(crate) struct McpConnector<D> {
 type Chosen = (Arc<Client>, Option<Arc<Lane>>);
 
 impl<D: Dialer> McpConnector<D> {
-    pub(crate) fn new(dialer: D, policy: SessionPolicy, settings: LiveSettings) -> Self {
+    pub fn new(dialer: Arc<D>, policy: SessionPolicy, settings: LiveSettings) -> Self {
         Self {
             dialer,
             policy,
@@ -65,6 +65,17 @@ impl<D: Dialer> McpConnector<D> {
             legacy: Lane::default(),
             refuses_legacy: AtomicBool::new(false),
             has_outgrown_sharing: AtomicBool::new(false),
+        }
+    }
+
+    /// Asks the server for any sign of life.
+    pub async fn ping(&self) -> Result<(), Failure> {
+        let client = self.main_session().await?;
+        let outcome = client.ping().await;
+        if Self::should_repeat(&client, &outcome, &mut true) {
+            self.main_session().await.map(drop)
+        } else {
+            outcome
         }
     }
 

@@ -6,14 +6,14 @@ use parking_lot::Mutex;
 /// Shorter values, such as `1` or `info`, are no secrets and would garble the text.
 const SHORTEST: usize = 6;
 
-pub(crate) struct Redactor {
+pub struct Redactor {
     secrets: Vec<String>,
     /// The latest two tokens that Core was issued. A request with the earlier one may still be under way.
     issued: Mutex<[String; 2]>,
 }
 
 impl Redactor {
-    pub(crate) fn new<'a>(secrets: impl IntoIterator<Item = &'a Secret>) -> Self {
+    pub fn new<'a>(secrets: impl IntoIterator<Item = &'a Secret>) -> Self {
         // Text is redacted a line at a time, and a key may span several.
         let lines = secrets.into_iter().flat_map(|secret| secret.expose().lines());
         let mut secrets: Vec<_> = lines.filter(|line| line.len() >= SHORTEST).map(String::from).collect();
@@ -21,13 +21,13 @@ impl Redactor {
         Self { secrets, issued: Mutex::default() }
     }
 
-    pub(crate) fn add_issued(&self, token: &str) {
+    pub fn add_issued(&self, token: &str) {
         let mut issued = self.issued.lock();
         issued.swap(0, 1);
         issued[0] = token.to_owned();
     }
 
-    pub(crate) fn apply(&self, text: &str) -> String {
+    pub fn apply(&self, text: &str) -> String {
         let issued = self.issued.lock();
         let secrets = issued.iter().filter(|token| token.len() >= SHORTEST).chain(&self.secrets);
         secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))

@@ -1,0 +1,94 @@
+//! `mesh pod`
+
+mod new;
+mod provision;
+mod server;
+
+use anyhow::{Result, ensure};
+use mesh_pod::Report;
+use mesh_store::DataFolder;
+use mesh_wire::{Json, api::ProvisionedPod, pod::Problem, scope::is_operator_tool};
+
+use self::server::Server;
+use crate::{
+    client::{Client, escaped},
+    output::{Output, count, note},
+};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Add a pod's connector, and print its token as JSON. Core need not be running
+    Provision(provision::Provision),
+    /// Replace a pod's token, and print the new one as JSON
+    Token { name: String },
+    /// Run an MCP server as a pod. It reads MESH_URL and MESH_POD_TOKEN
+    Run(Server),
+    /// Check an MCP server as Core would, with no Core and no token
+    Check {
+        #[command(flatten)]
+        server: Server,
+        /// Also run one step of each skill, with these JSON arguments
+        #[arg(long, value_name = "JSON")]
+        step: Option<serde_json::Value>,
+    },
+    /// Start a Rust project for a pod
+    New(new::New),
+}
+
+impl Command {
+    pub(crate) async fn run(self, folder: Result<DataFolder>, output: Output) -> Result<()> {
+        match self {
+            Self::Provision(provision) => show_token(&provision.run(folder).await?),
+            Self::Token { name } => show_token(
+                &Client::find(folder)
+                    .await?
+                    .post(&format!("/api/pods/{}/token", escaped(&name)), &())
+                    .await?,
+            ),
+            Self::Run(server) => Ok(server.into_pod()?.run().await?),
+            Self::Check { server, step } => check(server, step, output).await,
+            Self::New(new) => new.run(output),
+        }
+    }
+}
+
+fn show_token(pod: &ProvisionedPod) -> Result<()> {
+    note(
+        "The token is not shown again. Run the pod with it: MESH_URL=… MESH_POD_TOKEN=… mesh pod run -- COMMAND",
+    );
+    if pod.members == 0 {
+        note(format_args!(
+            "It reaches nobody yet. Grant it to a group that has members: mesh connector grant {} --group GROUP",
+            pod.name
+        ));
+    }
+    Output { json: true }.show(pod, |_| String::new())
+}
+
+async fn check(server: Server, step: Option<serde_json::Value>, output: Output) -> Result<()> {
+    let pod = server.into_pod()?;
+    let mut report = pod.check().await?;
+    if let Some(arguments) = step {
+        let harness = pod.harness().await?;
+        for tool in report.listed.iter().filter(|tool| is_operator_tool(tool)) {
+            report.problems.extend(harness.check_step(tool, arguments.clone()).await?);
+        }
+        harness.close().await;
+    }
+    output.show(&report, describe)?;
+    ensure!(!report.has_errors(), "this pod would not work");
+    Ok(())
+}
+
+fn describe(Report { card, listed, problems }: &Report) -> String {
+    let advertised =
+        card.at(&["tools"]).as_ref().and_then(|tools| Json::elements(tools).ok()).unwrap_or_default().len();
+    let summary =
+        format!("It serves {}, and its card advertises {advertised}.", count(listed.len(), "tool", "tools"));
+    problems.iter().fold(summary, |text, problem| format!("{text}\n{}", problem_lines("", problem)))
+}
+
+/// A problem for a person, after what it is about.
+pub(crate) fn problem_lines(subject: &str, Problem { rule, severity, message, fix }: &Problem) -> String {
+    format!("{severity:?}: {subject}{message} [{rule}]\n  Fix: {fix}")
+}
