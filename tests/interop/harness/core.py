@@ -33,6 +33,10 @@ class Core:
     def mcp_url(self) -> str:
         return f"{self.url}/mcp/all"
 
+    @property
+    def port(self) -> int:
+        return int(self.url.rpartition(":")[2])
+
     def run(self, *arguments: str | Path) -> str:
         """Runs a command as the admin and returns what it printed."""
         return subprocess.run(
@@ -61,6 +65,10 @@ class Core:
         """Adds a connector and grants it to the group `team`."""
         self.run("connector", "add", name, "--grant-group", "team", *transport)
 
+    def provision(self, name: str) -> str:
+        """Adds a pod, grants it to the group `team`, and returns its token."""
+        return str(self.json("pod", "provision", "--name", name, "--grant-group", "team")["token"])
+
     def openai(self, token: Token) -> OpenAI:
         # A retry would hide a failure.
         return OpenAI(
@@ -69,10 +77,10 @@ class Core:
 
 
 @contextmanager
-def serving(folder: Path) -> Iterator[Core]:
+def serving(folder: Path, port: int = 0) -> Iterator[Core]:
     assert BINARY.is_file(), f"{BINARY} is missing: run `cargo build`, or set MESH_BIN"
     data, banner = folder / "data", folder / "stdout"
-    command: list[str | Path] = [BINARY, "serve", "--data", data, "--listen", "127.0.0.1:0"]
+    command: list[str | Path] = [BINARY, "serve", "--data", data, "--listen", f"127.0.0.1:{port}"]
     with (
         banner.open("w") as stdout,
         running(command, env=environment(data), stdout=stdout) as process,

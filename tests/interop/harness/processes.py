@@ -24,10 +24,11 @@ def running(
     *,
     env: Mapping[str, str] | None = None,
     stdout: IO[str] | int | None = None,
+    stderr: IO[str] | None = None,
 ) -> Iterator[Process]:
     """Runs a program for the length of the block. pytest shows its output if the test fails."""
     with subprocess.Popen(
-        command, env=env, stdin=subprocess.PIPE, stdout=stdout, text=True
+        command, env=env, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, text=True
     ) as process:
         try:
             yield process
