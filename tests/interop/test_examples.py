@@ -1,0 +1,126 @@
+"""Each pod under examples/ serves a real Core, and `mesh pod new` starts a project from one."""
+
+import json
+import os
+import subprocess
+import sys
+import tomllib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from harness import pods, servers
+from harness.clients import Connect, python
+from harness.core import Core, Token, serving
+from harness.processes import NODE, PATIENCE, ROOT, Command, free_port
+
+EXAMPLES = ROOT / "examples"
+
+
+def cargo(*arguments: str, cwd: Path = ROOT) -> str:
+    command = ["cargo", *arguments]
+    return subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+@cache
+def uplink_pod(language: str) -> Command:
+    if language == "typescript":
+        return [NODE, EXAMPLES / "pod-typescript/pod.ts"]
+    if given := os.environ.get("GREETER_BIN"):
+        return [Path(given).resolve()]
+    built = cargo("build", "--locked", "--package", "greeter-pod", "--message-format", "json")
+    [program] = filter(None, (json.loads(line).get("executable") for line in built.splitlines()))
+    return [program]
+
+
+@contextmanager
+def http_pod() -> Iterator[str]:
+    command: Command = [sys.executable, EXAMPLES / "pod-python/pod.py"]
+    with servers.listening(command, free_port(), POD_SECRET="open-sesame") as url:
+        yield url
+
+
+def assert_it_greets(core: Core, alice: Token, connect: Connect = python) -> None:
+    [user] = (user["id"] for user in core.json("user", "list") if user["name"] == "alice")
+    with connect(core.mcp_url, alice.secret) as session:
+        assert session.tools()["greet"]["description"] == "Greets someone by name"
+        assert session.call("greet", name="Zoë").text == f"Hello, Zoë, from the user {user}"
+        assert session.call("greet", name=7).result["isError"]
+    assert core.json("doctor") == []
+
+
+@pytest.mark.parametrize("language", ["rust", "typescript"])
+class TestUplinkPods:
+    def test_it_greets_and_stops_cleanly(
+        self, core: Core, alice: Token, connect: Connect, language: str
+    ) -> None:
+        with pods.online(core, "greeter", uplink_pod(language)) as pod:
+            assert_it_greets(core, alice, connect)
+        assert pod.process.returncode == 0
+
+    def test_it_comes_back_after_core_restarts(self, tmp_path: Path, language: str) -> None:
+        with ExitStack() as stack:
+            with serving(tmp_path) as core:
+                alice = core.add_member("alice", "team")
+                pod = stack.enter_context(pods.online(core, "greeter", uplink_pod(language)))
+            with serving(tmp_path, core.port):
+                pod.await_state(core, "greeter")
+                assert_it_greets(core, alice)
+
+    @pytest.mark.usefixtures("alice")
+    def test_it_stops_when_its_token_is_replaced(self, core: Core, language: str) -> None:
+        with pods.online(core, "greeter", uplink_pod(language)) as pod:
+            core.run("pod", "token", "greeter")
+            assert pod.process.wait(PATIENCE) == 1
+            assert "Core refused this pod" in pod.log.read_text()
+
+    def test_it_logs_that_nobody_can_use_it(self, core: Core, language: str) -> None:
+        token = core.json("pod", "provision", "--name", "greeter")["token"]
+        with pods.started(uplink_pod(language), core.url, token) as pod:
+            pod.await_log("[granted_to_nobody]")
+
+
+def test_the_http_pod_greets(core: Core, alice: Token, connect: Connect) -> None:
+    with http_pod() as url:
+        core.add_connector("greeter", "--url", url, "--bearer", "open-sesame")
+        assert_it_greets(core, alice, connect)
+
+
+def test_the_http_pod_lets_only_core_in() -> None:
+    with http_pod() as url:
+        for headers in ({}, {"authorization": "Bearer another"}):
+            assert httpx2.post(url, headers=headers).status_code == 401
+
+
+def test_the_examples_pin_the_versions_that_they_are_tested_with() -> None:
+    here = ROOT / "tests/interop"
+    tested = json.loads((here / "package.json").read_text())["devDependencies"]
+    package = json.loads((EXAMPLES / "pod-typescript/package.json").read_text())
+    assert (package["dependencies"] | package["devDependencies"]).items() <= tested.items()
+
+    pinned = (EXAMPLES / "pod-python/requirements.txt").read_text().split()
+    assert set(pinned) <= set((here / "requirements.txt").read_text().split())
+
+
+def test_a_new_project_is_the_rust_example_under_its_own_name(core: Core, tmp_path: Path) -> None:
+    project = tmp_path / "invoices"
+    core.run("pod", "new", project)
+
+    files = {str(path.relative_to(project)) for path in project.rglob("*") if path.is_file()}
+    assert files == {".gitignore", "AGENTS.md", "Cargo.toml", "src/main.rs"}
+    assert (project / "src/main.rs").read_text() == (EXAMPLES / "pod-rust/src/main.rs").read_text()
+    assert tomllib.loads((project / "Cargo.toml").read_text())["package"]["name"] == "invoices"
+
+    # Offline, Cargo has the packages that building the example fetched.
+    uplink_pod("rust")
+    tree = cargo("tree", "--offline", "--prefix", "none", "--format", "{p}", cwd=project)
+    packages = {line.split()[0] for line in tree.splitlines()}
+    assert {"invoices", "mesh-pod"} <= packages
+    assert not {"mesh-server", "mesh-store"} & packages
+
+    with pytest.raises(subprocess.CalledProcessError):
+        core.run("pod", "new", project)
