@@ -4,7 +4,9 @@
 //! The gateway under test has one core; the upstream and the clients share another. Every answer is
 //! checked, and a wrong one ends the run. Linux only, loopback only.
 
+mod catalog;
 mod load;
+mod pods;
 mod report;
 mod rig;
 mod run;
@@ -30,11 +32,11 @@ struct Cli {
 
 #[derive(Args)]
 struct Options {
-    /// What to measure; everything, if nothing is named.
+    /// What to measure; everything, if nothing is named (`catalog` only with --catalog).
     #[arg(value_parser = PossibleValuesParser::new(workload::names()))]
     workloads: Vec<String>,
     /// The binary to measure.
-    #[arg(long, default_value = "target/release/mesh")]
+    #[arg(long, env = "MESH_BIN", default_value = "target/release/mesh")]
     mesh: PathBuf,
     /// How often to measure each workload. The tables show medians.
     #[arg(long, default_value = "3")]
@@ -47,6 +49,19 @@ struct Options {
     connections: NonZeroUsize,
     #[command(flatten)]
     crowd: Crowd,
+    /// For `catalog`: a JSON file of `tools`, each with `server`, `name`, `description` and `inputSchema`.
+    #[arg(long, value_name = "FILE")]
+    catalog: Option<PathBuf>,
+    /// For `catalog`: the setting search.embeddings, such as a model's folder. `none` skips hybrid search.
+    #[arg(long, value_name = "SOURCE", default_value = "hub")]
+    embeddings: String,
+    /// For `pods`: how many connect.
+    #[arg(long, default_value = "10000")]
+    pods: NonZeroUsize,
+    /// For `pods` and `pod-abuse`: how long pods idle, and each misbehaves. The default outlasts the hub's
+    /// limit on silence.
+    #[arg(long, default_value_t = 35, value_parser = clap::value_parser!(u64).range(1..))]
+    pod_seconds: u64,
 }
 
 impl Options {
@@ -59,7 +74,7 @@ impl Options {
 #[derive(Subcommand)]
 enum Role {
     #[command(hide = true)]
-    HttpUpstream,
+    HttpUpstream { catalog: Option<PathBuf> },
     #[command(hide = true)]
     StdioUpstream,
 }
@@ -68,11 +83,11 @@ enum Role {
 async fn main() -> Result<()> {
     let Cli { options, role } = Cli::parse();
     match role {
-        Some(Role::HttpUpstream) => upstream::serve_http().await,
+        Some(Role::HttpUpstream { catalog }) => upstream::serve_http(catalog.as_deref()).await,
         Some(Role::StdioUpstream) => upstream::serve_stdio(),
         // Dropping the run ends its processes and removes its folders.
         None => tokio::select! {
-            report = run::run(&options) => report.map(|report| print!("{report}")),
+            outcome = run::run(&options) => outcome,
             _ = tokio::signal::ctrl_c() => bail!("interrupted"),
         },
     }

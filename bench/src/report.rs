@@ -4,15 +4,14 @@ use std::{fmt, time::Duration};
 
 use crate::{
     load::Figures,
-    scene::{Crowd, Scene},
-    workload::{LONGEST_START, MOST_RESIDENT_MIB, Workload},
+    scene::Crowd,
+    workload::{Baseline, LONGEST_START, MOST_RESIDENT_MIB, Workload},
 };
 
+#[derive(Default)]
 pub(crate) struct Report {
-    machine: String,
     pub(crate) comparisons: Vec<Comparison>,
     pub(crate) crowd: Option<CrowdTimes>,
-    pub(crate) starts: Option<Starts>,
 }
 
 pub(crate) struct Comparison {
@@ -35,17 +34,10 @@ pub(crate) struct Starts {
     pub(crate) again: Vec<Duration>,
 }
 
-impl Report {
-    pub(crate) fn new(machine: String) -> Self {
-        Self { machine, comparisons: Vec::new(), crowd: None, starts: None }
-    }
-}
-
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.machine)?;
-        let (two_cores, beside_nginx): (Vec<_>, Vec<_>) =
-            self.comparisons.iter().partition(|row| row.workload.scene == Scene::TwoCores);
+        let (beside_call, beside_nginx): (Vec<_>, Vec<_>) =
+            self.comparisons.iter().partition(|row| row.workload.baseline == Baseline::Call);
         if !beside_nginx.is_empty() {
             header(
                 f,
@@ -64,9 +56,23 @@ impl fmt::Display for Report {
             )?;
             beside_nginx.iter().try_for_each(|row| row.write_beside_nginx(f))?;
         }
-        two_cores.iter().try_for_each(|row| row.write_cores(f))?;
-        if let Some(starts) = &self.starts {
-            starts.write(f)?;
+        if !beside_call.is_empty() {
+            header(
+                f,
+                &[
+                    "Workload",
+                    "The small call",
+                    "× `call`",
+                    "Target",
+                    "CPU, µs",
+                    "`call`, µs",
+                    "Per second",
+                    "`call`, per second",
+                    "p50, µs",
+                    "p99, µs",
+                ],
+            )?;
+            beside_call.iter().try_for_each(|row| row.write_beside_call(f))?;
         }
         if let Some(CrowdTimes { crowd: Crowd { users, connectors }, set_up, restart }) = self.crowd {
             writeln!(
@@ -80,31 +86,32 @@ impl fmt::Display for Report {
 
 impl Comparison {
     fn write_beside_nginx(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Workload { name, summary, target, .. } = self.workload;
-        let ratio = median(self.runs.iter().map(|(ours, theirs)| ours.cpu_micros / theirs.cpu_micros));
+        let Workload { name, summary, .. } = self.workload;
+        let ratio = self.ratio_and_target();
         let (Figures { cpu_micros, per_second, p50_micros, p99_micros }, nginx) = self.medians();
         let (nginx, peak) = (nginx.cpu_micros, self.peak_mib);
-        let peak_verdict = verdict(target.is_none() || peak < MOST_RESIDENT_MIB);
-        let target =
-            target.map_or(String::new(), |target| format!("{target:.2}{}", verdict(ratio <= target)));
+        let peak_verdict = verdict(self.workload.target.is_none() || peak < MOST_RESIDENT_MIB);
         writeln!(
             f,
-            "| `{name}` | {summary} | {ratio:.2} | {target} | {cpu_micros:.1} | {nginx:.1} | {per_second:.0} | {p50_micros:.0} | {p99_micros:.0} | {peak:.1}{peak_verdict} |"
+            "| `{name}` | {summary} | {ratio} | {cpu_micros:.1} | {nginx:.1} | {per_second:.0} | {p50_micros:.0} | {p99_micros:.0} | {peak:.1}{peak_verdict} |"
         )
     }
 
-    fn write_cores(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        header(f, &[self.workload.summary, "CPU, µs", "Per second", "p50, µs", "p99, µs"])?;
-        let (two, one) = self.medians();
-        for (cores, Figures { cpu_micros, per_second, p50_micros, p99_micros }) in
-            [("One core", one), ("Two cores", two)]
-        {
-            writeln!(
-                f,
-                "| {cores} | {cpu_micros:.1} | {per_second:.0} | {p50_micros:.0} | {p99_micros:.0} |"
-            )?;
-        }
-        Ok(())
+    fn write_beside_call(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Workload { name, summary, .. }, ratio) = (self.workload, self.ratio_and_target());
+        let (Figures { cpu_micros, per_second, p50_micros, p99_micros }, call) = self.medians();
+        writeln!(
+            f,
+            "| `{name}` | {summary} | {ratio} | {cpu_micros:.1} | {:.1} | {per_second:.0} | {:.0} | {p50_micros:.0} | {p99_micros:.0} |",
+            call.cpu_micros, call.per_second
+        )
+    }
+
+    /// Two cells.
+    fn ratio_and_target(&self) -> String {
+        let ratio = median(self.runs.iter().map(|(ours, theirs)| ours.cpu_micros / theirs.cpu_micros));
+        let target = self.workload.target.map(|target| format!("{target:.2}{}", verdict(ratio <= target)));
+        format!("{ratio:.2} | {}", target.unwrap_or_default())
     }
 
     fn medians(&self) -> (Figures, Figures) {
@@ -119,8 +126,8 @@ impl Comparison {
     }
 }
 
-impl Starts {
-    fn write(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl fmt::Display for Starts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         header(f, &["Start", "Ready in", "Target"])?;
         for (start, times) in [("First start", &self.first), ("Restart", &self.again)] {
             let time = Duration::from_secs_f64(median(times.iter().map(Duration::as_secs_f64)));
@@ -130,16 +137,23 @@ impl Starts {
     }
 }
 
-fn header(f: &mut fmt::Formatter<'_>, columns: &[&str]) -> fmt::Result {
+pub(crate) fn header(f: &mut fmt::Formatter<'_>, columns: &[&str]) -> fmt::Result {
     writeln!(f, "\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()))
 }
 
-fn verdict(met: bool) -> &'static str {
+pub(crate) fn verdict(met: bool) -> &'static str {
     if met { "" } else { " **missed**" }
 }
 
-fn median(values: impl Iterator<Item = f64>) -> f64 {
+pub(crate) fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+}
+
+/// Says on stderr when another tenth of a long job is done.
+pub(crate) fn progress(job: &str, done: usize, all: usize) {
+    if done == all || done.is_multiple_of(all.div_ceil(10)) {
+        eprintln!("{job} {done}/{all}");
+    }
 }

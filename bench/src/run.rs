@@ -2,29 +2,53 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::{
-    Options,
-    load::{Load, Target},
+    Options, catalog,
+    load::{Dialect, Load, Target},
+    pods,
     report::{Comparison, CrowdTimes, Report, Starts},
     rig::{Core, Rig},
     scene::{Scene, Stage},
-    workload::{self, Workload},
+    workload::{self, Baseline, Workload},
 };
 
-pub(crate) async fn run(options: &Options) -> Result<Report> {
+/// Prints each table when it is complete, so that a later failure loses none.
+pub(crate) async fn run(options: &Options) -> Result<()> {
     options.crowd.check()?;
-    let rig = Rig::start(options.mesh.clone()).await?;
-    let mut report = Report::new(rig.describe());
+    let names_catalog = options.workloads.iter().any(|name| name == workload::CATALOG);
+    ensure!(!names_catalog || options.catalog.is_some(), "`catalog` needs --catalog FILE");
+    let rig = Rig::start(options.mesh.clone(), options.catalog.as_deref()).await?;
+    println!("{}", rig.describe());
 
+    print!("{}", compare_all(&rig, options).await?);
+    if options.wants(workload::START) {
+        print!("{}", time_starts(&rig, options).await.context(workload::START)?);
+    }
+    if options.wants(workload::POD_ABUSE) {
+        print!("{}", pods::abuse::measure(&rig, options).await.context(workload::POD_ABUSE)?);
+    }
+    if options.wants(workload::PODS) {
+        print!("{}", pods::fleet::measure(&rig, options).await.context(workload::PODS)?);
+    }
+    if let Some(file) = options.catalog.as_deref().filter(|_| options.wants(workload::CATALOG)) {
+        let findings = catalog::measure(&rig, file, &options.embeddings).await.context(workload::CATALOG)?;
+        print!("{findings}");
+        ensure!(findings.is_complete(), "some tools of the catalog cannot be found or called");
+    }
+    Ok(())
+}
+
+async fn compare_all(rig: &Rig, options: &Options) -> Result<Report> {
+    let mut report = Report::default();
     let chosen: Vec<_> = workload::ALL.iter().filter(|workload| options.wants(workload.name)).collect();
     for workloads in chosen.chunk_by(|a, b| a.scene == b.scene) {
         let (scene, began) = (workloads[0].scene, Instant::now());
-        let mut stage = Stage::set_up(scene, &rig, options.crowd).await?;
+        let mut stage = Stage::set_up(scene, rig, options.crowd).await?;
         let set_up = began.elapsed();
         for workload in workloads {
-            let comparison = compare(workload, &stage, &rig, options).await.context(workload.name)?;
+            let comparison = compare(workload, &stage, rig, options).await.context(workload.name)?;
             report.comparisons.push(comparison);
         }
         if scene == Scene::Crowd {
@@ -33,14 +57,9 @@ pub(crate) async fn run(options: &Options) -> Result<Report> {
         }
         stage.core.stop().await?;
     }
-
-    if options.wants(workload::START) {
-        report.starts = Some(time_starts(&rig, options).await?);
-    }
     Ok(report)
 }
 
-/// Two cores are measured against one, and everything else against nginx.
 async fn compare(
     workload: &'static Workload,
     stage: &Stage,
@@ -48,28 +67,36 @@ async fn compare(
     options: &Options,
 ) -> Result<Comparison> {
     let ask = workload.ask;
-    if workload.scene != Scene::TwoCores {
+    if workload.baseline == Baseline::Nginx {
         let nginx = Target {
             process: &rig.nginx.process,
             port: rig.nginx.port,
             mcp_path: "/mcp",
             tokens: &stage.tokens(ask)[..1],
             ask: ask.without_round(),
+            dialect: workload.dialect,
         };
-        return alternate(workload, target(stage, workload), nginx, options).await;
+        return alternate(workload, target(stage, workload, workload.dialect), nginx, options).await;
     }
     let mut single = Stage::set_up(Scene::Plain, rig, options.crowd).await?;
-    let comparison = alternate(workload, target(stage, workload), target(&single, workload), options).await?;
+    let comparison = alternate(
+        workload,
+        target(stage, workload, workload.dialect),
+        target(&single, workload, Dialect::Legacy),
+        options,
+    )
+    .await?;
     single.core.stop().await?;
     Ok(comparison)
 }
 
-fn target<'a>(stage: &'a Stage, workload: &Workload) -> Target<'a> {
+fn target<'a>(stage: &'a Stage, workload: &Workload, dialect: Dialect) -> Target<'a> {
     let Core { process, port, .. } = &stage.core;
     Target {
         process,
         port: *port,
-        mcp_path: "/mcp/all",
+        mcp_path: if dialect == Dialect::Discovery { "/mcp" } else { "/mcp/all" },
+        dialect,
         tokens: stage.tokens(workload.ask),
         ask: workload.ask,
     }

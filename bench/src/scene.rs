@@ -10,9 +10,12 @@ use clap::Args;
 
 use crate::{
     load::Ask,
-    rig::{Core, Rig},
+    rig::{Core, Process, Rig, TEAM},
     upstream::{MODEL, TOOLS_IN_FULL, TOOLS_IN_PART},
 };
+
+/// The connector of every scene that has only one.
+pub(crate) const CONNECTOR: &str = "tools";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Scene {
@@ -22,6 +25,8 @@ pub(crate) enum Scene {
     Chat,
     /// `Plain`, with the connector as a child process.
     Stdio,
+    /// `Plain`, with the connector behind `mesh pod run`.
+    Pod,
     /// Many users, each granted a different choice of many connectors.
     Crowd,
     /// `Plain`, with Mesh on two cores.
@@ -33,6 +38,7 @@ pub(crate) struct Stage {
     pub(crate) core: Core,
     granted: Vec<String>,
     ungranted: String,
+    _pod: Option<Process>,
 }
 
 impl Stage {
@@ -42,7 +48,16 @@ impl Stage {
         core.run(&["model", "add", MODEL, "--url", &rig.upstream_url("/v1")]).await?;
         core.run(&["group", "add", "visitors"]).await?;
         let ungranted = core.add_user("visitor", ["visitors"]).await?;
+        let mut pod = None;
         let granted = match scene {
+            Scene::Pod => {
+                let member = core.add_team().await?;
+                let mut admin = core.admin().await?;
+                let token = admin.provision_pod(CONNECTOR).await?;
+                pod = Some(core.run_pod(&rig.cpus.load(), &token, &rig.upstream_url("/mcp"))?);
+                admin.await_online(1).await?;
+                vec![member]
+            }
             Scene::Plain | Scene::TwoCores => team(&core, &["--url", &rig.upstream_url("/mcp")]).await?,
             Scene::Chat => team(&core, &["--url", &rig.upstream_url("/mcp/chat_")]).await?,
             Scene::Stdio => {
@@ -51,7 +66,7 @@ impl Stage {
             }
             Scene::Crowd => crowd.set_up(&core, rig).await?,
         };
-        Ok(Self { core, granted, ungranted })
+        Ok(Self { core, granted, ungranted, _pod: pod })
     }
 
     /// A plain chat comes from a user with no connector, so that Mesh has no tools to add.
@@ -65,9 +80,9 @@ impl Stage {
 
 /// Grants one connector to one user.
 async fn team(core: &Core, transport: &[&str]) -> Result<Vec<String>> {
-    core.run(&["group", "add", "team"]).await?;
-    core.add_connector("tools", "team", transport).await?;
-    Ok(vec![core.add_user("member", ["team"]).await?])
+    let member = core.add_team().await?;
+    core.add_connector(CONNECTOR, TEAM, transport).await?;
+    Ok(vec![member])
 }
 
 const CONNECTORS_PER_GROUP: usize = 5;

@@ -4,7 +4,7 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::Caller;
+use super::{Caller, Dialect};
 use crate::upstream::{AFTER_TOOL, CHUNKS, MODEL, WORD};
 
 #[derive(Clone, Copy)]
@@ -44,13 +44,11 @@ impl Ask {
         }
     }
 
-    pub(super) fn request(self, id: usize, tool: &str, filler: &str) -> String {
+    pub(super) fn request(self, id: usize, dialect: Dialect, tool: &str, filler: &str) -> String {
         let nonce = nonce(id);
         match self {
-            Self::Call { .. } => format!(
-                r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"{tool}","arguments":{{"text":"{nonce}"{filler}}}}}}}"#
-            ),
-            Self::List => format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/list"}}"#),
+            Self::Call { .. } => dialect.call(id, tool, format_args!(r#"{{"text":"{nonce}"{filler}}}"#)),
+            Self::List => dialect.list(id),
             Self::Chat { stream, .. } | Self::Round { stream } => format!(
                 r#"{{"model":"{MODEL}","stream":{stream},"messages":[{filler}{{"role":"user","content":"{nonce}"}}]}}"#
             ),

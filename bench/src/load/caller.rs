@@ -8,14 +8,18 @@ use hyper::{
 };
 use serde_json::{Value, json};
 
-use super::Connection;
-use crate::upstream::{ECHO, REVISION, TOOLS_IN_FULL};
+use super::{Ask, Connection, Dialect, dialect::MODERN_REVISION};
+use crate::{
+    scene::CONNECTOR,
+    upstream::{ECHO, REVISION, TOOLS_IN_FULL},
+};
 
 const SESSION: &str = "mcp-session-id";
 
 pub(super) struct Caller {
     path: &'static str,
     headers: HeaderMap,
+    pub(super) dialect: Dialect,
     /// One from each connector that this caller is granted.
     echo_tools: Vec<String>,
     /// The size of this caller's first listing, the only one that is parsed.
@@ -31,11 +35,29 @@ impl Caller {
         connection: &mut Connection,
         path: &'static str,
         token: &str,
+        dialect: Dialect,
     ) -> Result<Self> {
-        let mut caller = Self::new(path, token)?;
-        caller.open_session(connection).await?;
-        caller.list_tools(connection).await?;
+        let mut caller = Self { dialect, ..Self::new(path, token)? };
+        if dialect == Dialect::Modern {
+            caller.headers.insert("mcp-protocol-version", HeaderValue::from_static(MODERN_REVISION));
+            caller.headers.insert("mcp-method", HeaderValue::from_static("tools/list"));
+        } else {
+            caller.open_session(connection).await?;
+        }
         Ok(caller)
+    }
+
+    /// Learns which tools to call, and sets the headers that every such request has.
+    pub(super) async fn prepare(&mut self, connection: &mut Connection, ask: Ask) -> Result<()> {
+        match self.dialect {
+            Dialect::Discovery => self.echo_tools = vec![format!("{CONNECTOR}.{ECHO}")],
+            Dialect::Legacy | Dialect::Modern => self.list_tools(connection).await?,
+        }
+        if let (Dialect::Modern, Ask::Call { .. }) = (self.dialect, ask) {
+            self.headers.insert("mcp-method", HeaderValue::from_static("tools/call"));
+            self.headers.insert("mcp-name", HeaderValue::from_static(ECHO));
+        }
+        Ok(())
     }
 
     fn new(path: &'static str, token: &str) -> Result<Self> {
@@ -44,7 +66,7 @@ impl Caller {
             (CONTENT_TYPE, HeaderValue::from_static("application/json")),
             (ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
         ]);
-        Ok(Self { path, headers, echo_tools: Vec::new(), listing_bytes: 0 })
+        Ok(Self { path, headers, dialect: Dialect::Legacy, echo_tools: Vec::new(), listing_bytes: 0 })
     }
 
     async fn open_session(&mut self, connection: &mut Connection) -> Result<()> {
@@ -64,11 +86,9 @@ impl Caller {
     }
 
     async fn list_tools(&mut self, connection: &mut Connection) -> Result<()> {
-        let answer =
-            self.post(connection, r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#.into()).await?;
+        let answer = self.post(connection, self.dialect.list(1)).await?;
         let answer = str::from_utf8(answer.body())?;
-        let last_event = answer.lines().rev().find_map(|line| line.strip_prefix("data:"));
-        let listed: Value = serde_json::from_str(last_event.unwrap_or(answer))?;
+        let listed = parse_answer(answer)?;
         let tools =
             listed["result"]["tools"].as_array().with_context(|| format!("no listing: {answer:.300}"))?;
         ensure!(tools.len() == TOOLS_IN_FULL, "{} tools are listed, not {TOOLS_IN_FULL}", tools.len());
@@ -88,4 +108,10 @@ impl Caller {
         *request.headers_mut() = self.headers.clone();
         connection.send(request).await
     }
+}
+
+/// An answer is JSON, or the last event of a stream.
+pub(super) fn parse_answer(body: &str) -> Result<Value> {
+    let last_event = body.lines().rev().find_map(|line| line.strip_prefix("data:"));
+    Ok(serde_json::from_str(last_event.unwrap_or(body))?)
 }

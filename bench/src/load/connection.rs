@@ -34,7 +34,7 @@ impl Connection {
         self.send(Request::get(path).body(Full::default())?).await
     }
 
-    pub(super) async fn send(&mut self, mut request: Request<Full<Bytes>>) -> Result<Response<Bytes>> {
+    pub(crate) async fn send(&mut self, mut request: Request<Full<Bytes>>) -> Result<Response<Bytes>> {
         request.headers_mut().insert(HOST, self.host.clone());
         let exchange = async {
             self.sender.ready().await?;

@@ -3,6 +3,8 @@
 mod ask;
 mod caller;
 mod connection;
+mod dialect;
+mod explorer;
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +12,7 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 use self::caller::Caller;
-pub(crate) use self::{ask::Ask, connection::Connection};
+pub(crate) use self::{ask::Ask, connection::Connection, dialect::Dialect, explorer::Explorer};
 use crate::rig::Process;
 
 const WARM_UP: Duration = Duration::from_secs(1);
@@ -22,6 +24,7 @@ pub(crate) struct Target<'a> {
     pub(crate) mcp_path: &'static str,
     pub(crate) tokens: &'a [String],
     pub(crate) ask: Ask,
+    pub(crate) dialect: Dialect,
 }
 
 #[derive(Clone, Copy)]
@@ -41,7 +44,7 @@ pub(crate) struct Load<'a> {
 impl<'a> Load<'a> {
     /// Deals the tokens out, so that every token is used and every connection has one.
     pub(crate) async fn connect(target: Target<'a>, connections: usize) -> Result<Self> {
-        let Target { process, port, mcp_path, tokens, ask } = target;
+        let Target { process, port, mcp_path, tokens, ask, dialect } = target;
         let mut clients = Vec::new();
         for n in 0..connections {
             let mut connection = Connection::open(port).await?;
@@ -49,7 +52,9 @@ impl<'a> Load<'a> {
             for token in tokens.iter().skip(n % tokens.len()).step_by(connections) {
                 callers.push(match ask {
                     Ask::Call { .. } | Ask::List => {
-                        Caller::of_tools(&mut connection, mcp_path, token).await?
+                        let mut caller = Caller::of_tools(&mut connection, mcp_path, token, dialect).await?;
+                        caller.prepare(&mut connection, ask).await?;
+                        caller
                     }
                     Ask::Chat { .. } | Ask::Round { .. } => Caller::of_model(token)?,
                 });
@@ -109,7 +114,7 @@ impl Client {
             self.sent += 1;
             let (id, count) = (self.sent, self.callers.len());
             let caller = &self.callers[id % count];
-            let body = self.ask.request(id, caller.echo_tool(id / count), &self.filler);
+            let body = self.ask.request(id, caller.dialect, caller.echo_tool(id / count), &self.filler);
             let began = Instant::now();
             let answer = caller.post(&mut connection, body).await?.into_body();
             latencies.push(began.elapsed());

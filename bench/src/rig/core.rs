@@ -1,6 +1,7 @@
 //! Mesh itself, with its default settings and a data folder of its own.
 
 use std::{
+    fs::{self, File},
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -10,8 +11,17 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use super::process::{Process, output, pinned};
+use super::{
+    admin::Admin,
+    process::{Process, output, pinned},
+};
 use crate::load::Connection;
+
+/// The group that connectors and pods are granted to.
+pub(crate) const TEAM: &str = "team";
+
+/// In the data folder. It has a line for each pod that comes or goes.
+const LOG: &str = "bench.log";
 
 pub(crate) struct Core {
     pub(crate) process: Process,
@@ -26,13 +36,20 @@ pub(crate) struct Core {
 impl Core {
     pub(super) async fn start(binary: PathBuf, cpus: String) -> Result<Self> {
         let data = TempDir::with_prefix("mesh-bench-")?;
-        let (process, port, ready_in) = serve(&binary, &cpus, data.path()).await?;
+        let (process, port, ready_in) =
+            serve(&binary, &cpus, data.path(), 0).await.inspect_err(|_| show_errors(data.path()))?;
         Ok(Self { process, port, ready_in, binary, cpus, data })
     }
 
     pub(crate) async fn restart(&mut self) -> Result<()> {
         self.stop().await?;
-        (self.process, self.port, self.ready_in) = serve(&self.binary, &self.cpus, self.data.path()).await?;
+        self.start_again().await
+    }
+
+    /// On the same port, where pods look for it.
+    pub(crate) async fn start_again(&mut self) -> Result<()> {
+        (self.process, _, self.ready_in) =
+            serve(&self.binary, &self.cpus, self.data.path(), self.port).await?;
         Ok(())
     }
 
@@ -51,6 +68,26 @@ impl Core {
         Ok(())
     }
 
+    pub(crate) async fn admin(&self) -> Result<Admin> {
+        Admin::connect(self.port, fs::read_to_string(self.data.path().join("admin.token"))?.trim()).await
+    }
+
+    /// Starts `mesh pod run` in front of the MCP server at `url`.
+    pub(crate) fn run_pod(&self, cpus: &str, token: &str, url: &str) -> Result<Process> {
+        let mut command = pinned(cpus, &self.binary);
+        only_for(self.data.path(), &mut command).args(["pod", "run", "--url", url]);
+        command.stderr(log(self.data.path())?);
+        Process::spawn(
+            command.env("MESH_URL", format!("http://127.0.0.1:{}", self.port)).env("MESH_POD_TOKEN", token),
+        )
+    }
+
+    /// Adds [`TEAM`], and returns the token of its one member.
+    pub(crate) async fn add_team(&self) -> Result<String> {
+        self.run(&["group", "add", TEAM]).await?;
+        self.add_user("member", [TEAM]).await
+    }
+
     /// Returns a token of the new user's.
     pub(crate) async fn add_user(
         &self,
@@ -65,11 +102,29 @@ impl Core {
     }
 }
 
-async fn serve(binary: &Path, cpus: &str, data: &Path) -> Result<(Process, u16, Duration)> {
+impl Drop for Core {
+    fn drop(&mut self) {
+        show_errors(self.data.path());
+    }
+}
+
+fn log(data: &Path) -> Result<File> {
+    Ok(File::options().create(true).append(true).open(data.join(LOG))?)
+}
+
+fn show_errors(data: &Path) {
+    let log = fs::read_to_string(data.join(LOG)).unwrap_or_default();
+    let is_routine = |line: &str| line.contains(" INFO ") || line.contains(" WARN ");
+    log.lines().filter(|line| !is_routine(line)).take(20).for_each(|line| eprintln!("Mesh: {line}"));
+}
+
+async fn serve(binary: &Path, cpus: &str, data: &Path, port: u16) -> Result<(Process, u16, Duration)> {
     let began = Instant::now();
     let mut command = pinned(cpus, binary);
-    only_for(data, &mut command).args(["serve", "--listen", "127.0.0.1:0", "--data"]).arg(data);
-    let mut process = Process::spawn(&mut command)?;
+    only_for(data, &mut command)
+        .args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--data"])
+        .arg(data);
+    let mut process = Process::spawn(command.stderr(log(data)?))?;
     let port = process.announced_port().await.context("Mesh did not start")?;
     Connection::open(port).await?.get("/health").await?;
     Ok((process, port, began.elapsed()))

@@ -1,15 +1,19 @@
 //! The processes of a run, each pinned to its cores.
 
+mod admin;
 mod core;
 mod cpus;
 mod nginx;
 mod process;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-pub(crate) use self::{core::Core, process::Process};
+pub(crate) use self::{
+    core::{Core, TEAM},
+    process::{Process, allow_open_files},
+};
 use self::{cpus::Cpus, nginx::Nginx};
 
 /// What stays up for the whole run.
@@ -24,12 +28,13 @@ pub(crate) struct Rig {
 }
 
 impl Rig {
-    pub(crate) async fn start(mesh: PathBuf) -> Result<Self> {
+    pub(crate) async fn start(mesh: PathBuf, catalog: Option<&Path>) -> Result<Self> {
         let cpus = Cpus::allowed()?;
         process::pin_self(&cpus.load()).await?;
         let program =
             std::env::current_exe()?.to_str().context("this program's path is not UTF-8")?.to_owned();
-        let mut upstream = Process::spawn(process::pinned(&cpus.load(), &program).arg("http-upstream"))?;
+        let mut upstream =
+            Process::spawn(process::pinned(&cpus.load(), &program).arg("http-upstream").args(catalog))?;
         let upstream_port = upstream.announced_port().await.context("the upstream did not start")?;
         let nginx = Nginx::start(&cpus.one(), upstream_port).await?;
         Ok(Self { cpus, nginx, program, mesh, upstream_port, _upstream: upstream })

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, Command},
@@ -70,9 +70,27 @@ impl Process {
     }
 
     pub(crate) fn peak_resident_mib(&self) -> Result<f64> {
-        let peak = proc_field(&format!("{}/status", self.pid), "VmHWM")?;
-        Ok(peak.trim_end_matches(" kB").parse::<f64>()? / 1024.0)
+        self.mib("VmHWM")
     }
+
+    pub(crate) fn resident_mib(&self) -> Result<f64> {
+        self.mib("VmRSS")
+    }
+
+    fn mib(&self, field: &str) -> Result<f64> {
+        let size = proc_field(&format!("{}/status", self.pid), field)?;
+        Ok(size.trim_end_matches(" kB").parse::<f64>()? / 1024.0)
+    }
+}
+
+/// Raises the soft limit of this process, and of those that it starts afterwards.
+pub(crate) fn allow_open_files(needed: u64) -> Result<()> {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    ensure!(
+        maximum.is_none_or(|most| most >= needed),
+        "{needed} open files are more than `ulimit -Hn` allows"
+    );
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: current.map(|now| now.max(needed)), maximum })?)
 }
 
 /// `taskset` becomes the program, so the two have one process id.

@@ -12,8 +12,20 @@ pub(crate) const TOOLS_IN_PART: usize = 10;
 
 static FULL_LISTING: LazyLock<String> = LazyLock::new(|| listing("", TOOLS_IN_FULL));
 
-/// Answers as the server whose tools begin with `prefix`. A notification gets no answer.
+/// Answers as the server whose tools begin with `prefix`.
 pub(super) fn answer(message: &Value, prefix: &str) -> Option<String> {
+    let list = || if prefix.is_empty() { FULL_LISTING.clone() } else { listing(prefix, TOOLS_IN_PART) };
+    answer_with(message, list, |name, arguments| {
+        (name.strip_prefix(prefix) == Some(ECHO)).then(|| echo(arguments))
+    })
+}
+
+/// Answers as the server whose results `list` and `call` make. A notification gets no answer.
+pub(crate) fn answer_with(
+    message: &Value,
+    list: impl FnOnce() -> String,
+    call: impl FnOnce(&str, &Value) -> Option<String>,
+) -> Option<String> {
     let (id, params) = (message.get("id")?, &message["params"]);
     let success = |result: &str| format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#);
     let failure = |code: i32, message: &str| {
@@ -22,11 +34,11 @@ pub(super) fn answer(message: &Value, prefix: &str) -> Option<String> {
     Some(match message["method"].as_str() {
         Some("initialize") => success(&welcome()),
         Some("ping") => success("{}"),
-        Some("tools/list") if prefix.is_empty() => success(&FULL_LISTING),
-        Some("tools/list") => success(&listing(prefix, TOOLS_IN_PART)),
-        Some("tools/call") => match params["name"].as_str().and_then(|name| name.strip_prefix(prefix)) {
-            Some(ECHO) => success(&echo(&params["arguments"])),
-            _ => failure(-32602, "Unknown tool"),
+        Some("tools/list") => success(&list()),
+        Some("tools/call") => match params["name"].as_str().and_then(|name| call(name, &params["arguments"]))
+        {
+            Some(result) => success(&result),
+            None => failure(-32602, "Unknown tool"),
         },
         _ => failure(-32601, "Method not found"),
     })
@@ -37,7 +49,7 @@ fn welcome() -> String {
     json!({"protocolVersion": REVISION, "capabilities": {"tools": {}}, "serverInfo": server}).to_string()
 }
 
-fn listing(prefix: &str, count: usize) -> String {
+pub(crate) fn listing(prefix: &str, count: usize) -> String {
     let tool = |n| {
         json!({
             "name": if n == 0 { format!("{prefix}{ECHO}") } else { format!("{prefix}report_{n}") },
@@ -53,6 +65,15 @@ fn listing(prefix: &str, count: usize) -> String {
         })
     };
     json!({"tools": Value::from_iter((0..count).map(tool))}).to_string()
+}
+
+/// A result that shows who was called, and with which text.
+pub(crate) fn signed_echo(address: &str, arguments: &Value) -> String {
+    echo(&json!({"text": signed(address, arguments["text"].as_str().unwrap_or_default())}))
+}
+
+pub(crate) fn signed(address: &str, text: &str) -> String {
+    format!("{address} heard {text}")
 }
 
 fn echo(arguments: &Value) -> String {

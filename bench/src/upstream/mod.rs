@@ -4,12 +4,13 @@
 //! |---|---|
 //! | `/mcp` | The full set of tools |
 //! | `/mcp/PREFIX` | A part of them, each name beginning with the prefix |
+//! | `/catalog/CONNECTOR` | One server of the catalog file |
 //! | `/v1/chat/completions` | The model |
 
 mod mcp;
 mod model;
 
-use std::{convert::Infallible, io::Write};
+use std::{convert::Infallible, io::Write, path::Path, sync::Arc};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -27,19 +28,23 @@ use tokio::net::TcpListener;
 
 use self::model::Completion;
 pub(crate) use self::{
-    mcp::{ECHO, REVISION, TOOLS_IN_FULL, TOOLS_IN_PART},
+    mcp::{ECHO, REVISION, TOOLS_IN_FULL, TOOLS_IN_PART, answer_with, listing, signed, signed_echo},
     model::{AFTER_TOOL, CHUNKS, MODEL, WORD},
 };
+use crate::catalog::Catalog;
 
 type Reply = Response<BoxBody<Bytes, Infallible>>;
 
-pub(crate) async fn serve_http() -> Result<()> {
+pub(crate) async fn serve_http(catalog: Option<&Path>) -> Result<()> {
+    let catalog = Arc::new(catalog.map(Catalog::read).transpose()?.unwrap_or_default());
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     println!("The upstream is listening on http://{}", listener.local_addr()?);
     loop {
         let (socket, _) = listener.accept().await?;
         socket.set_nodelay(true)?;
-        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service_fn(answer)));
+        let catalog = catalog.clone();
+        let service = service_fn(move |request| answer(request, catalog.clone()));
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
     }
 }
 
@@ -53,7 +58,7 @@ pub(crate) fn serve_stdio() -> Result<()> {
     Ok(())
 }
 
-async fn answer(request: Request<Incoming>) -> Result<Reply> {
+async fn answer(request: Request<Incoming>, catalog: Arc<Catalog>) -> Result<Reply> {
     let (head, body) = request.into_parts();
     if head.method != Method::POST {
         return empty(StatusCode::METHOD_NOT_ALLOWED);
@@ -62,6 +67,9 @@ async fn answer(request: Request<Incoming>) -> Result<Reply> {
     if let Some(prefix) = head.uri.path().strip_prefix("/mcp") {
         return mcp::answer(&message, prefix.trim_start_matches('/'))
             .map_or_else(|| empty(StatusCode::ACCEPTED), json);
+    }
+    if let Some(connector) = head.uri.path().strip_prefix("/catalog/") {
+        return catalog.answer(connector, &message).map_or_else(|| empty(StatusCode::ACCEPTED), json);
     }
     match model::complete(&message) {
         Completion::Whole(body) => json(body),
