@@ -157,6 +157,9 @@ impl Embedder {
     /// A query's vector, or why there is none in words that any user may see.
     pub(crate) async fn query(&self, engine: &Engine, query: &str) -> Result<Vec<f32>, String> {
         const FAILING: &str = "the embedding model is not answering; Core's log has the cause";
+        if matches!(engine, Engine::Remote(_)) && crate::confine::is_confined() {
+            return Err("the query is protected, and is not sent to the embeddings endpoint".into());
+        }
         let started = Instant::now();
         if self.outage.lock().as_ref().is_some_and(|outage| started < outage.until) {
             return Err(FAILING.into());

@@ -1,6 +1,7 @@
 //! Lexical and semantic ranking. Nothing here knows what it ranks.
 
 mod configured;
+mod confine;
 mod embedder;
 mod endpoint;
 mod engine;
@@ -17,6 +18,7 @@ mod vectors;
 mod words;
 
 pub use configured::Embedders;
+pub use confine::confine_queries;
 pub use embedder::{DEFAULT_MODEL, Embedder, Source, State, VectorStore};
 pub use index::{Document, Hit, Index, Ranking};
 
