@@ -32,6 +32,8 @@ impl<'a> From<&'a Caller> for Actor<'a> {
 pub struct Event(&'static str);
 
 impl Event {
+    pub const BUDGET_SET: Self = Self("Budget.Set");
+    pub const BUDGET_DELETED: Self = Self("Budget.Deleted");
     pub const CONNECTOR_CREATED: Self = Self("Connector.Created");
     pub const CONNECTOR_UPDATED: Self = Self("Connector.Updated");
     pub const CONNECTOR_DELETED: Self = Self("Connector.Deleted");
@@ -44,6 +46,11 @@ impl Event {
     pub const CONNECTOR_TOOLS_ACCEPTED: Self = Self("Connector.ToolsAccepted");
     pub const GROUP_CREATED: Self = Self("Group.Created");
     pub const GROUP_DELETED: Self = Self("Group.Deleted");
+    pub const GUARDRAIL_SET: Self = Self("Guardrail.Set");
+    pub const GUARDRAIL_DELETED: Self = Self("Guardrail.Deleted");
+    pub const GUARDRAIL_BLOCKED: Self = Self("Guardrail.Blocked");
+    pub const GUARDRAIL_PROTECTED: Self = Self("Guardrail.Protected");
+    pub const GUARDRAIL_EVENTS_DROPPED: Self = Self("Guardrail.EventsDropped");
     pub const LOGIN_STARTED: Self = Self("Login.Started");
     pub const LOGIN_FAILED: Self = Self("Login.Failed");
     pub const LOGIN_ENDED: Self = Self("Login.Ended");

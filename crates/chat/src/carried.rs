@@ -9,9 +9,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use mesh_wire::{Digest, Json, PrincipalId};
+use mesh_wire::{Digest, Json, Object, PrincipalId};
 use parking_lot::Mutex;
 use serde_json::Value;
+
+use crate::notes::Notes;
 
 const LIFE: Duration = Duration::from_secs(3600);
 const MAX_BYTES: usize = 64 * 1024 * 1024;
@@ -23,7 +25,7 @@ pub(crate) struct Carried(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    rounds: HashMap<Digest, Vec<Json>>,
+    rounds: HashMap<Digest, (Vec<Json>, Notes)>,
     /// Oldest first, with each entry's size.
     order: VecDeque<(Instant, Digest, usize)>,
     bytes: usize,
@@ -37,21 +39,26 @@ impl Carried {
         before: &Json,
         ids: impl Iterator<Item = &'a str>,
         messages: &[Json],
+        notes: &Notes,
     ) {
-        let (key, size) =
-            (key(principal, before, ids), OVERHEAD + messages.iter().map(Json::size).sum::<usize>());
+        let (key, size) = (
+            key(principal, before, ids),
+            OVERHEAD + Json::of(notes).size() + messages.iter().map(Json::size).sum::<usize>(),
+        );
         let mut state = self.0.lock();
-        state.rounds.insert(key, messages.to_vec());
+        state.rounds.insert(key, (messages.to_vec(), notes.clone()));
         state.order.push_back((Instant::now(), key, size));
         state.bytes += size;
         state.forget_old();
     }
 
-    /// Replaces each assistant message that was handed back with the rounds that led to it.
-    pub(crate) fn restore(&self, principal: PrincipalId, messages: Vec<Json>) -> Vec<Json> {
-        if self.0.lock().forget_old().rounds.is_empty() {
-            return messages;
-        }
+    /// Replaces each assistant message that was handed back with the rounds that led to it. Returns the
+    /// notes of the turn that is being taken up again, which are protected if any of the rounds were.
+    pub(crate) fn restore(&self, principal: PrincipalId, request: &mut Object) -> Notes {
+        let mut notes = Notes::default();
+        let is_empty = self.0.lock().forget_old().rounds.is_empty();
+        let given = request.get("messages").filter(|given| !is_empty && given.text().contains("tool_calls"));
+        let Some(messages) = given.and_then(|given| given.elements().ok()) else { return notes };
         let rounds_behind = |at: usize| {
             let message = Some(&messages[at]).filter(|message| message.text().contains("tool_calls"))?;
             let calls: Vec<Value> = message.members().ok()?.get("tool_calls")?.decode().ok()?;
@@ -63,17 +70,29 @@ impl Carried {
             self.0.lock().rounds.get(&key).cloned()
         };
         let (mut restored, mut added) = (Vec::with_capacity(messages.len()), 0);
+        let is_users = |message: &Json| message.at(&["role"]) == Some(Json::of("user"));
+        let turn_start = messages.iter().rposition(is_users).unwrap_or(0);
+        let mut is_protected = false;
         for (at, message) in messages.iter().enumerate() {
             // A conversation could repeat one hand-back to have it multiplied.
             match rounds_behind(at).filter(|_| added < MAX_BYTES) {
-                Some(rounds) => {
+                Some((rounds, noted)) => {
+                    is_protected |= noted.is_protected;
+                    // Each hand-back's notes hold those of the one before.
+                    if at > turn_start {
+                        notes = noted;
+                    }
                     added += rounds.iter().map(Json::size).sum::<usize>();
                     restored.extend(rounds);
                 }
                 None => restored.push(message.clone()),
             }
         }
-        restored
+        if added > 0 {
+            request.set("messages", Json::array(&restored));
+        }
+        notes.is_protected = is_protected;
+        notes
     }
 }
 

@@ -4,7 +4,9 @@ use bytes::Bytes;
 use mesh_wire::{Json, Object, json::Malformed, sse};
 
 use crate::{
+    Dialect,
     assemble::Assembler,
+    budgets::Meter,
     turn::{Ending, ModelReply, ToolCall, Turn},
 };
 
@@ -29,6 +31,10 @@ pub(crate) struct Completion {
     has_sent_role: bool,
     /// Only a client that asked for usage expects a chunk that has no choice.
     wants_usage_chunk: bool,
+    /// The provider was asked for usage for the sake of a budget alone.
+    pub(crate) hides_usage: bool,
+    /// Pia's client looks for the guardrail's flag in a chunk that has no choices, which would fail others.
+    owes_notice: bool,
 }
 
 pub(crate) enum Fault {
@@ -44,12 +50,13 @@ impl From<Malformed> for Fault {
 }
 
 impl Completion {
-    pub(crate) fn new(request: &Object) -> Self {
+    pub(crate) fn new(request: &Object, dialect: Dialect) -> Self {
         let options =
             request.get("stream_options").and_then(|options| options.members().ok()).unwrap_or_default();
         Self {
             events: request.get("stream").is_some_and(Json::is_true).then(Vec::new),
             wants_usage_chunk: options.get("include_usage").is_some_and(Json::is_true),
+            owes_notice: dialect == Dialect::Pia,
             ..Self::default()
         }
     }
@@ -82,12 +89,19 @@ impl Completion {
 
     /// Takes a chunk of the provider's, or a whole completion. The client gets all of it at once, but for
     /// the calls to Core's tools, the reason for finishing and the usage.
-    pub(crate) fn add(&mut self, chunk: Bytes, is_whole: bool, turn: &Turn) -> Result<(), Fault> {
+    pub(crate) fn add(
+        &mut self,
+        chunk: Bytes,
+        is_whole: bool,
+        turn: &Turn,
+        meter: &mut Meter,
+    ) -> Result<(), Fault> {
         let mut envelope = Object::parse(chunk)?;
         if let Some(error) = envelope.get("error") {
             return Err(Fault::Reported(error.clone()));
         }
         if let Some(usage) = envelope.take("usage").filter(|usage| !usage.is_null()) {
+            meter.report(&usage);
             self.usage = Some(usage);
         }
         let Some(choice) = envelope.take_array("choices")?.into_iter().next() else {
@@ -109,6 +123,7 @@ impl Completion {
         {
             self.finish_reason = Some(reason);
         }
+        meter.heard(&delta);
         let calls = delta.take_array("tool_calls")?;
         self.assembler.add_fields(&delta)?;
         for call in &calls {
@@ -121,6 +136,14 @@ impl Completion {
         }
         if is_whole && self.is_streamed() {
             envelope.set("object", Json::of("chat.completion.chunk"));
+        }
+        // Only Mesh says what its guardrails did.
+        envelope.take("guardrail");
+        if let Some(guardrail) = turn.notes.guardrail() {
+            envelope.set("guardrail", guardrail);
+        }
+        if turn.notes.is_protected && std::mem::take(&mut self.owes_notice) {
+            self.events.iter_mut().for_each(|events| sse::write(events, &envelope.to_json()));
         }
         (self.envelope, self.choice) = (envelope, choice);
         self.message = if is_whole { delta.clone() } else { Object::default() };
@@ -193,7 +216,7 @@ impl Completion {
 
     /// The events that end a stream.
     pub(crate) fn into_last_events(mut self, ending: &Ending, turn: &Turn) -> Bytes {
-        let (usage, plain) = (turn.usage(), self.envelope.clone());
+        let (usage, plain) = (turn.usage().filter(|_| !self.hides_usage), self.envelope.clone());
         turn.notes.write(&mut self.envelope);
         let mut delta = Object::default();
         if *ending == Ending::OutOfRounds {

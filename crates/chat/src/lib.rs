@@ -1,40 +1,55 @@
 //! Chat completions: the models, the loop that lets them use tools, and the two dialects that clients speak.
 
+mod admit;
 mod assemble;
+mod budgets;
+mod calls;
 mod carried;
 mod chunks;
 mod dialect;
+mod escapes;
+mod guardrails;
 mod models;
 mod notes;
 mod passthrough;
 mod provider;
+mod redact;
 mod respond;
 mod results;
+mod route;
 mod run;
 mod toolset;
 mod turn;
 
 use std::sync::Arc;
 
+pub use budgets::Budgets;
 use bytes::Bytes;
 pub use dialect::Dialect;
+pub use guardrails::Guardrails;
 use mesh_http::Response;
+use mesh_store::Store;
 use mesh_tools::Registry;
-use mesh_wire::{Caller, Json, LiveSettings, Object, Result, json::Malformed, scope::ChatMode};
+use mesh_wire::{Caller, LiveSettings, Object, Result, json::Malformed, scope::ChatMode};
 pub use models::Models;
 
-use crate::{carried::Carried, run::Run};
+use crate::{carried::Carried, notes::Notes, provider::Limits, run::Run};
 
 pub struct Chat {
-    pub models: Models,
+    pub models: Arc<Models>,
+    pub guardrails: Arc<Guardrails>,
+    pub budgets: Budgets,
     registry: Arc<Registry>,
     settings: LiveSettings,
     carried: Arc<Carried>,
 }
 
 impl Chat {
-    pub fn new(models: Models, registry: Arc<Registry>, settings: LiveSettings) -> Self {
-        Self { models, registry, settings, carried: Arc::default() }
+    pub async fn open(store: Store, registry: Arc<Registry>, settings: LiveSettings) -> Result<Self> {
+        let models = Arc::new(Models::open(store.clone()).await?);
+        let budgets = Budgets::open(store.db.clone(), settings.clone()).await?;
+        let guardrails = Arc::new(Guardrails::open(store, models.clone(), settings.clone()).await?);
+        Ok(Self { models, guardrails, budgets, registry, settings, carried: Arc::default() })
     }
 
     /// Answers one request. Dropping the future, or the response's body, stops the provider and the tools.
@@ -51,22 +66,32 @@ impl Chat {
             .get("model")
             .map(|name| name.as_str().ok_or(Malformed::Expected("model", "string")))
             .transpose()?;
-        let model = self.models.choose(asked.as_deref(), mode)?;
-        let is_renamed = asked.as_deref() != Some(&model.upstream_name);
-        if is_renamed {
-            request.set("model", Json::of(&model.upstream_name));
-        }
-
-        if dialect == Dialect::OpenAi && !self.registry.snapshot().grants_any(&caller.principal) {
-            let body = if is_renamed { request.to_json().into_bytes() } else { body };
-            return passthrough::relay(model, body, &self.settings).await;
-        }
+        let route = self.models.choose(asked.as_deref(), mode)?;
         if dialect == Dialect::Pia {
             request.take("metadata");
         }
+        let is_plain = dialect == Dialect::OpenAi && !self.registry.snapshot().grants_any(&caller.principal);
+        let notes =
+            if is_plain { Notes::default() } else { self.carried.restore(caller.principal.id, &mut request) };
+        let admitted = self.admit(caller, route, &request, notes.is_protected).await?;
+        // A protected request takes the loop even with no tools, since its client has to be told.
+        if is_plain && !admitted.route.is_protected() {
+            return passthrough::relay(admitted, request, body, Limits::now(&self.settings)).await;
+        }
         Box::pin(async {
-            respond::respond(Run::new(self, caller, mode, model, request).await?, dialect).await
+            respond::respond(Run::new(self, admitted, dialect, mode, request, notes).await?, dialect).await
         })
         .await
+    }
+
+    /// Removes usage and traces that are past their retention.
+    pub async fn sweep(&self) -> Result<()> {
+        self.budgets.sweep().await?;
+        self.guardrails.sweep().await
+    }
+
+    /// Writes the usage that is still in memory.
+    pub async fn close(&self) {
+        self.budgets.close().await;
     }
 }

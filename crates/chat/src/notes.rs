@@ -1,4 +1,4 @@
-//! What tools say about their results, gathered over a turn and told to the client beside the answer.
+//! What tools say about their results and what guardrails did, gathered over a turn and told to the client beside the answer.
 
 use mesh_wire::{Json, Object, relay::Reply};
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,10 @@ const MAX_CITATION_BYTES: usize = 8192;
 pub(crate) struct Notes {
     citations: Vec<Citation>,
     pub(crate) is_sensitive: bool,
+    /// From now on, only a protected model may read the conversation.
+    pub(crate) is_protected: bool,
+    /// How many results were kept from the model.
+    withheld: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -57,6 +61,13 @@ impl Notes {
     pub(crate) fn add(&mut self, more: Self) {
         self.cite(more.citations);
         self.is_sensitive |= more.is_sensitive;
+        self.is_protected |= more.is_protected;
+        self.withheld += more.withheld;
+    }
+
+    /// What is left of a result's notes when the model may not read it, and so cannot have used its sources.
+    pub(crate) fn withheld(self) -> Self {
+        Self { citations: Vec::new(), withheld: 1, ..self }
     }
 
     fn cite(&mut self, citations: impl IntoIterator<Item = Citation>) {
@@ -67,8 +78,23 @@ impl Notes {
         }
     }
 
+    /// What every chunk says, once there is anything to say.
+    pub(crate) fn guardrail(&self) -> Option<Json> {
+        (self.is_protected || self.withheld > 0).then(|| {
+            Json::object(|guardrail| {
+                guardrail.value("protected", &self.is_protected);
+                if self.withheld > 0 {
+                    guardrail.number("withheld", self.withheld);
+                }
+            })
+        })
+    }
+
     /// Puts them on a completion, or on the chunk that finishes one.
     pub(crate) fn write(&self, envelope: &mut Object) {
+        if let Some(guardrail) = self.guardrail() {
+            envelope.set("guardrail", guardrail);
+        }
         if !self.citations.is_empty() {
             envelope.set("citations", Json::of(&self.citations));
         }

@@ -1,18 +1,23 @@
 //! Asking a model's provider, within the limits on silence and size.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use mesh_http::{Endpoint, ReadError, ReplyBody, Response, has_content_type, read_body};
 use mesh_wire::{Error, ErrorKind, Json, LiveSettings, Object, Result, relay::error_message, sse};
+use tokio::time::Instant;
+
+use crate::redact::Redactor;
 
 /// A model, ready to be asked.
 pub(crate) struct Model {
-    pub(crate) name: String,
+    pub(crate) name: Arc<str>,
     pub(crate) upstream_name: String,
     pub(crate) endpoint: Endpoint,
     pub(crate) authorization: Option<HeaderValue>,
+    pub(crate) redactor: Redactor,
+    pub(crate) is_protected: bool,
 }
 
 pub(crate) enum Answer {
@@ -29,14 +34,51 @@ pub(crate) struct Whole {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
-    pub(crate) silence: Duration,
+    silence: Duration,
+    silence_setting: &'static str,
     pub(crate) bytes: usize,
 }
 
 impl Limits {
     pub(crate) fn now(settings: &LiveSettings) -> Self {
         let settings = settings.load();
-        Self { silence: settings.chat_timeout, bytes: settings.body_bytes }
+        Self {
+            silence: settings.chat_timeout,
+            silence_setting: "chat.timeout_seconds",
+            bytes: settings.body_bytes,
+        }
+    }
+
+    pub(crate) fn for_classifier(settings: &LiveSettings) -> Self {
+        let silence = settings.load().classifier_timeout;
+        Self { silence, silence_setting: "guardrails.classifier_seconds", ..Self::now(settings) }
+    }
+}
+
+/// How much longer a stream may go without data. Comments keep a connection open, but are no answer.
+pub(crate) struct Patience {
+    limits: Limits,
+    /// Set when the wait begins, so that the time that a slow client takes is not held against the provider.
+    deadline: Option<Instant>,
+}
+
+impl Patience {
+    pub(crate) fn new(limits: Limits) -> Self {
+        Self { limits, deadline: None }
+    }
+
+    pub(crate) fn renew(&mut self) {
+        self.deadline = None;
+    }
+}
+
+impl Answer {
+    /// The status, if it is not one of success.
+    pub(crate) fn refusal(&self) -> Option<StatusCode> {
+        match self {
+            Self::Whole(whole) if !whole.status.is_success() => Some(whole.status),
+            _ => None,
+        }
     }
 }
 
@@ -62,6 +104,11 @@ impl Model {
                 return Ok(Answer::Stream { headers, body });
             }
             let body = read_body(body, limits.bytes).await.map_err(|error| self.unreadable(error))?;
+            let body = if status.is_success() {
+                self.redactor.answer(body)
+            } else {
+                self.redactor.error(&body).map_or(body, Bytes::from)
+            };
             Ok(Answer::Whole(Whole { status, headers, body }))
         };
         tokio::time::timeout(limits.silence, ask).await.map_err(|_| self.silent(limits))?
@@ -70,10 +117,16 @@ impl Model {
     /// Waits for more of a stream.
     pub(crate) async fn hear<T>(
         &self,
-        limits: Limits,
+        Patience { limits, deadline }: &mut Patience,
         read: impl Future<Output = Result<T, ReadError>>,
     ) -> Result<T> {
-        let heard = tokio::time::timeout(limits.silence, read).await.map_err(|_| self.silent(limits))?;
+        let now = Instant::now();
+        let deadline = *deadline.get_or_insert(now + limits.silence);
+        // A timeout alone would never fire while comments come without a pause.
+        if now >= deadline {
+            return Err(self.silent(*limits));
+        }
+        let heard = tokio::time::timeout_at(deadline, read).await.map_err(|_| self.silent(*limits))?;
         heard.map_err(|error| self.unreadable(error))
     }
 
@@ -87,8 +140,19 @@ impl Model {
 
     fn silent(&self, limits: Limits) -> Error {
         let what =
-            format!("was silent for {} s (the setting chat.timeout_seconds)", limits.silence.as_secs());
+            format!("was silent for {} s (the setting {})", limits.silence.as_secs(), limits.silence_setting);
         Error { kind: ErrorKind::UpstreamTimeout, ..self.fault("provider_timeout", what) }
+    }
+
+    /// An error that the provider sent in place of a chunk.
+    pub(crate) fn reported(&self, error: &Json) -> Error {
+        let error = self.redactor.error(error.text().as_bytes()).map_or(Ok(error.clone()), Json::parse);
+        self.fault("provider_error", format_args!("reported: {}", said(&error.unwrap_or(Json::NULL))))
+    }
+
+    /// A refusal without the provider's words, which may quote what it was sent.
+    pub(crate) fn wordless(&self, refusal: &Whole) -> Error {
+        self.fault("provider_error", format_args!("answered HTTP {}", refusal.status))
     }
 
     /// A provider's refusal as Mesh's own error, for where it cannot be passed on as it is.
@@ -114,7 +178,7 @@ impl Model {
 }
 
 /// The words of a provider's `error`, which is a string or an object.
-pub(crate) fn said(error: &Json) -> String {
+fn said(error: &Json) -> String {
     let mut said = error.as_str().map_or_else(|| error_message(error), String::from);
     said.truncate(said.floor_char_boundary(2000));
     said

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use crate::{
     Dialect,
     dialect::{error_object, forbid_retry},
-    provider::Answer,
+    route::Asked,
     run::{Run, Stop},
 };
 
@@ -49,13 +49,13 @@ fn stopped(run: &Run, stop: Stop, dialect: Dialect) -> Response {
 
 fn as_error(run: &Run, stop: Stop) -> Error {
     match stop {
-        Stop::Refused(refusal) => run.model.refusal(&refusal),
+        Stop::Refused(refusal) => run.route.model().refusal(&refusal),
         Stop::Failed(error) => error,
     }
 }
 
 /// The stream owns the run, so a client that goes takes the provider's request and the tools' calls with it.
-fn events(mut run: Run, first: Answer) -> impl Stream<Item = Bytes> {
+fn events(mut run: Run, first: Asked) -> impl Stream<Item = Bytes> {
     let (client, receiver) = mpsc::channel(1);
     let running = async move {
         let last = match run.finish(first, Some(&client)).await {

@@ -5,17 +5,20 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use mesh_http::{ReadError, ReplyBody};
-use mesh_tools::{Call, Registry, Wanted, finder};
-use mesh_wire::{Caller, Error, Json, Object, Result, api::Door, relay::Reply, scope::ChatMode};
+use mesh_wire::{Error, Json, Object, Result, scope::ChatMode};
 use tokio::sync::mpsc;
 
 use crate::{
-    Chat,
+    Chat, Dialect,
+    admit::Admitted,
+    budgets::{Allowance, Meter},
+    calls::{Outcome, Tools},
     carried::Carried,
     chunks::{Completion, Fault},
     notes::Notes,
-    provider::{Answer, Limits, Model, Whole, said},
+    provider::{Answer, Limits, Model, Patience, Whole},
     results,
+    route::{Asked, Route},
     toolset::Toolset,
     turn::{Ending, Phase, ToolCall, Turn},
 };
@@ -23,20 +26,15 @@ use crate::{
 pub(crate) struct Run {
     pub(crate) turn: Turn,
     pub(crate) completion: Completion,
-    pub(crate) model: Arc<Model>,
+    pub(crate) route: Route,
     pub(crate) tools: Tools,
+    allowance: Arc<Allowance>,
     limits: Limits,
     carried: Arc<Carried>,
     /// The last message as the client sent it.
     last_given: Json,
-}
-
-pub(crate) struct Tools {
-    pub(crate) set: Toolset,
-    registry: Arc<Registry>,
-    caller: Caller,
-    mode: Option<ChatMode>,
-    result_bytes: usize,
+    /// The content of each of the model's replies.
+    said: Vec<Json>,
 }
 
 pub(crate) enum Stop {
@@ -54,20 +52,23 @@ impl From<Error> for Stop {
 impl Run {
     pub(crate) async fn new(
         chat: &Chat,
-        caller: Caller,
+        Admitted { route, allowance, .. }: Admitted,
+        dialect: Dialect,
         mode: Option<ChatMode>,
-        model: Arc<Model>,
         mut request: Object,
+        carried_notes: Notes,
     ) -> Result<Self> {
         let (settings, snapshot) = (chat.settings.load_full(), chat.registry.snapshot());
-        let completion = Completion::new(&request);
+        let (caller, mut completion) = (allowance.caller.clone(), Completion::new(&request, dialect));
+        completion.hides_usage = allowance.ask_for_usage(&mut request)?;
         let messages = request.take_array("messages")?;
         let last_given = messages.last().cloned().unwrap_or(Json::NULL);
-        let mut turn =
-            Turn::new(request, chat.carried.restore(caller.principal.id, messages), settings.chat_rounds)?;
+        let mut turn = Turn::new(request, messages, settings.chat_rounds)?;
+        turn.notes = carried_notes;
+        turn.notes.is_protected = route.is_protected();
 
-        let set =
-            Toolset::new(&chat.registry, &snapshot, &caller.principal, &turn, settings.chat_tools).await;
+        let set = Toolset::new(&chat.registry, &snapshot, &caller.principal, &turn, settings.chat_tools);
+        let set = mesh_search::confine_queries(route.is_protected(), set).await;
         let means =
             if set.has_verbs { "; find them with mesh_search, and run them with mesh_call" } else { "" };
         let omitted =
@@ -83,53 +84,55 @@ impl Run {
             caller,
             mode,
             result_bytes: settings.chat_result_bytes,
+            guard: chat.guardrails.guard(&allowance),
         };
         Ok(Self {
             turn,
             completion,
-            model,
+            route,
             tools,
+            allowance,
             limits: Limits::now(&chat.settings),
             carried: chat.carried.clone(),
             last_given,
+            said: Vec::new(),
         })
     }
 
-    pub(crate) async fn ask(&self) -> Result<Answer, Stop> {
-        match self.model.ask(self.turn.request(&self.tools.set.definitions).into_bytes(), self.limits).await?
-        {
-            Answer::Whole(whole) if !whole.status.is_success() => Err(Stop::Refused(whole)),
-            answer => Ok(answer),
+    pub(crate) async fn ask(&mut self) -> Result<Asked, Stop> {
+        let (turn, tools) = (&self.turn, &self.tools.set.definitions);
+        let request = |model: &Model| turn.request(&model.upstream_name, tools).into_bytes();
+        match self.route.ask(&self.allowance, self.limits, request).await? {
+            Asked { answer: Answer::Whole(whole), .. } if !whole.status.is_success() => {
+                Err(Stop::Refused(whole))
+            }
+            asked => Ok(asked),
         }
     }
 
     /// Goes on from the model's first answer to the end. A streaming client's events go to `client`.
     pub(crate) async fn finish(
         &mut self,
-        first: Answer,
+        first: Asked,
         client: Option<&mpsc::Sender<Bytes>>,
     ) -> Result<Ending, Stop> {
         self.hear(first, client).await?;
         loop {
             match self.turn.phase().clone() {
-                Phase::Ask => self.hear(self.ask().await?, client).await?,
-                Phase::Call { calls, .. } => {
-                    let open = calls.iter().enumerate().filter(|(_, (_, result))| result.is_none());
-                    let tools = &self.tools;
-                    let mut running = FuturesUnordered::new();
-                    for (index, (call, _)) in open {
-                        running.push(async move { (index, tools.run(call).await) });
-                    }
-                    while let Some((index, (result, notes))) = running.next().await {
-                        self.turn.notes.add(notes);
-                        self.turn.answered(index, result);
-                    }
+                Phase::Ask => {
+                    let asked = self.ask().await?;
+                    self.hear(asked, client).await?;
                 }
+                Phase::Call { calls, .. } => self.call(&calls).await,
                 Phase::Done(ending) => {
+                    if self.route.is_protected() {
+                        self.tools.guard.trace_answers(&self.said).await?;
+                    }
                     if let (Ending::HandedBack(calls), rounds @ [_, ..]) = (&ending, self.turn.own_messages())
                     {
-                        let ids = calls.iter().map(|call| &*call.id);
-                        self.carried.keep(self.tools.caller.principal.id, &self.last_given, ids, rounds);
+                        let (principal, ids) =
+                            (self.tools.caller.principal.id, calls.iter().map(|call| &*call.id));
+                        self.carried.keep(principal, &self.last_given, ids, rounds, &self.turn.notes);
                     }
                     return Ok(ending);
                 }
@@ -137,14 +140,45 @@ impl Run {
         }
     }
 
+    /// Runs the calls that have no result yet. A result enters the turn only once the route is fit for it.
+    async fn call(&mut self, calls: &[(ToolCall, Option<String>)]) {
+        let (tools, is_protected) = (&self.tools, self.route.is_protected());
+        let mut running = FuturesUnordered::new();
+        for (index, (call, _)) in calls.iter().enumerate().filter(|(_, (_, result))| result.is_none()) {
+            running.push(async move { (index, tools.run(call, is_protected).await) });
+        }
+        while let Some((index, Outcome { place, text, notes, verdict })) = running.next().await {
+            let cleared = match verdict {
+                Ok(Some(cause)) => {
+                    tools.guard.protect(&place, &cause, self.turn.messages(), &mut self.route).await
+                }
+                verdict => verdict.map(drop),
+            };
+            let (text, notes) = match cleared {
+                Ok(()) => (text, notes),
+                Err(error) => {
+                    (results::error_text("result_withheld", error.public_message()), notes.withheld())
+                }
+            };
+            self.turn.notes.add(notes);
+            self.turn.notes.is_protected = self.route.is_protected();
+            self.turn.answered(index, text);
+        }
+    }
+
     /// Reads one reply of the model.
-    async fn hear(&mut self, answer: Answer, client: Option<&mpsc::Sender<Bytes>>) -> Result<()> {
+    async fn hear(
+        &mut self,
+        Asked { answer, mut meter }: Asked,
+        client: Option<&mpsc::Sender<Bytes>>,
+    ) -> Result<()> {
         self.completion.begin_round();
         match answer {
-            Answer::Whole(whole) => self.add(whole.body, true)?,
-            Answer::Stream { body, .. } => self.hear_stream(body, client).await?,
+            Answer::Whole(whole) => self.add(whole.body, true, &mut meter)?,
+            Answer::Stream { body, .. } => self.hear_stream(body, client, &mut meter).await?,
         }
         let reply = self.completion.end_round(&self.turn);
+        self.said.extend(reply.message.get("content").cloned());
         self.turn.replied(reply);
         if !matches!(self.turn.phase(), Phase::Done(_)) {
             self.flush(client).await;
@@ -152,37 +186,41 @@ impl Run {
         Ok(())
     }
 
-    async fn hear_stream(&mut self, body: ReplyBody, client: Option<&mpsc::Sender<Bytes>>) -> Result<()> {
+    async fn hear_stream(
+        &mut self,
+        body: ReplyBody,
+        client: Option<&mpsc::Sender<Bytes>>,
+        meter: &mut Meter,
+    ) -> Result<()> {
+        let (model, mut patience) = (self.route.model().clone(), Patience::new(self.limits));
         let mut events = body.events(self.limits.bytes);
         loop {
-            while let Some(event) = events.buffered().map_err(|error| self.model.unreadable(error))? {
+            while let Some(event) = events.buffered().map_err(|error| model.unreadable(error))? {
                 if event.data.trim_ascii() == b"[DONE]" {
                     events.release();
-                    let empty =
-                        || self.model.fault("provider_error", "ended its stream with no answer in it");
+                    let empty = || model.fault("provider_error", "ended its stream with no answer in it");
                     return self.completion.has_begun().then_some(()).ok_or_else(empty);
                 }
-                self.add(event.data, false)?;
+                patience.renew();
+                self.add(event.data, false, meter)?;
             }
             self.flush(client).await;
-            if !self.model.hear(self.limits, events.fill()).await? {
-                let cut =
-                    || self.model.fault("provider_error", "ended its stream before the answer was complete");
+            if !model.hear(&mut patience, events.fill()).await? {
+                let cut = || model.fault("provider_error", "ended its stream before the answer was complete");
                 return self.completion.has_finished().then_some(()).ok_or_else(cut);
             }
         }
     }
 
-    fn add(&mut self, chunk: Bytes, is_whole: bool) -> Result<()> {
-        match self.completion.add(chunk, is_whole, &self.turn) {
-            Err(Fault::Reported(error)) => {
-                Err(self.model.fault("provider_error", format_args!("reported: {}", said(&error))))
-            }
+    fn add(&mut self, chunk: Bytes, is_whole: bool, meter: &mut Meter) -> Result<()> {
+        let model = self.route.model();
+        match self.completion.add(chunk, is_whole, &self.turn, meter) {
+            Err(Fault::Reported(error)) => Err(model.reported(&error)),
             Err(Fault::Malformed(error)) => {
-                Err(self.model.fault("provider_error", format_args!("gave no chat completion: {error}")))
+                Err(model.fault("provider_error", format_args!("gave no chat completion: {error}")))
             }
             Ok(()) if !is_whole && self.completion.size() > self.limits.bytes => {
-                Err(self.model.unreadable(ReadError::TooLarge(self.limits.bytes)))
+                Err(model.unreadable(ReadError::TooLarge(self.limits.bytes)))
             }
             Ok(()) => Ok(()),
         }
@@ -193,40 +231,5 @@ impl Run {
             // The receiver outlives this future, which is dropped with it when the client goes.
             let _ = client.send(events).await;
         }
-    }
-}
-
-impl Tools {
-    /// Whatever happens, the model gets a result that it can answer around.
-    async fn run(&self, call: &ToolCall) -> (String, Notes) {
-        match self.call(call).await {
-            Ok(reply) => {
-                let notes = Notes::of(&call.name, &reply);
-                (results::cut_to(self.result_bytes, results::reply_text(reply)), notes)
-            }
-            Err(text) => (text, Notes::default()),
-        }
-    }
-
-    async fn call(&self, call: &ToolCall) -> Result<Reply, String> {
-        let refuse = |why: &str| results::error_text("invalid_arguments", why);
-        if call.is_cut {
-            return Err(refuse("The reply reached its token limit inside this call, so it was not run."));
-        }
-        let arguments = Object::parse(call.arguments.clone())
-            .map_err(|error| refuse(&format!("The call was not run: {error}.")))?;
-        let wanted = self
-            .set
-            .address(&call.name)
-            .map_or_else(|| Wanted::Name(call.name.clone()), |address| Wanted::Address(address.into()));
-        let request =
-            Call { mode: self.mode, ..Call::plain(self.caller.clone(), Door::Chat, wanted, arguments) };
-        Ok(match &*call.name {
-            finder::SEARCH_NAME if self.set.has_verbs => {
-                Box::pin(self.registry.search_verb(&self.caller.principal, &request.request.arguments)).await
-            }
-            finder::CALL_NAME if self.set.has_verbs => Box::pin(self.registry.call_verb(request)).await,
-            _ => self.registry.call(request).await.map_err(|error| error.to_json().text().to_owned())?,
-        })
     }
 }

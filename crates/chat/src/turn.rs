@@ -8,7 +8,7 @@ use crate::notes::Notes;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Turn {
-    /// The request's members other than its messages and tools.
+    /// The request's members other than its model, messages and tools.
     parameters: Vec<(String, Json)>,
     client_tools: Vec<Json>,
     client_tool_names: Vec<String>,
@@ -86,6 +86,7 @@ impl Turn {
         if request.get("n").is_some_and(|choices| choices.as_u64() != Some(1)) {
             return Err(Error::invalid("n must be 1 where Core runs the model's tools"));
         }
+        request.take("model");
         let client_tools = request.take_array("tools")?;
         Ok(Self {
             parameters: request.iter().map(|(key, value)| (key.to_owned(), value.clone())).collect(),
@@ -133,6 +134,10 @@ impl Turn {
         self.usage.as_ref().map(Json::of)
     }
 
+    pub(crate) fn messages(&self) -> &[Json] {
+        &self.messages
+    }
+
     /// The messages of the rounds in which Core ran tools, which the client has not seen.
     pub(crate) fn own_messages(&self) -> &[Json] {
         &self.messages[self.given..]
@@ -153,7 +158,7 @@ impl Turn {
     }
 
     /// The next request to the model. Once the rounds are used up, Core's tools are left out of it.
-    pub(crate) fn request(&self, server_tools: &[Json]) -> Json {
+    pub(crate) fn request(&self, model: &str, server_tools: &[Json]) -> Json {
         let server_tools = if self.rounds_left > 0 { server_tools } else { &[] };
         let tools = || self.client_tools.iter().chain(server_tools);
         let has_tools = tools().next().is_some();
@@ -164,6 +169,7 @@ impl Turn {
             _ => true,
         };
         Json::sized_object(self.messages.iter().chain(tools()).map(|json| json.size() + 1).sum(), |request| {
+            request.string("model", model);
             for (key, value) in self.parameters.iter().filter(|(key, _)| is_kept(key)) {
                 request.raw(key, value);
             }
@@ -277,7 +283,7 @@ mod tests {
                 match turn.phase().clone() {
                     Phase::Done(ending) => break ending,
                     Phase::Ask => {
-                        let request: Value = turn.request(&[Json::of("server")]).decode().unwrap();
+                        let request: Value = turn.request("m", &[Json::of("server")]).decode().unwrap();
                         prop_assert_eq!(request["tools"].as_array().unwrap().len(), if asked < ROUNDS { 2 } else { 1 });
                         prop_assert_eq!(request.get("tool_choice").is_some(), asked == 0);
                         let call = |(at, name): (usize, &String)| ToolCall { id: format!("{asked}-{at}"), name: name.clone(), ..ToolCall::default() };

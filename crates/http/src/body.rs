@@ -11,7 +11,7 @@ use futures_util::{Stream, StreamExt, stream::BoxStream};
 use http::{HeaderValue, StatusCode, header};
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
-use mesh_wire::{Error, ErrorKind, Json, api::ErrorBody, sse, with_causes};
+use mesh_wire::{Error, ErrorKind, Json, Time, api::ErrorBody, sse, with_causes};
 
 pub type Response = http::Response<Body>;
 
@@ -145,6 +145,10 @@ pub fn error_response_as(error: &Error, body: Json) -> Response {
         ErrorKind::Internal => tracing::error!("{error}"),
         ErrorKind::Throttled { retry_after } => {
             drop(headers.insert(header::RETRY_AFTER, (retry_after.as_secs() + 1).into()))
+        }
+        ErrorKind::Exhausted { resets_at } => {
+            let millis = (resets_at.millis() - Time::now().millis()).max(1).unsigned_abs();
+            headers.insert(header::RETRY_AFTER, millis.div_ceil(1000).into());
         }
         ErrorKind::Unauthenticated => {
             drop(headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))

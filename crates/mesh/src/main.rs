@@ -18,7 +18,7 @@ use mesh_store::DataFolder;
 
 use crate::{
     client::Client,
-    commands::{access, connector, doctor, login, logs, model, serve, settings, tools},
+    commands::{access, budget, connector, doctor, guardrail, login, logs, model, serve, settings, tools},
     output::Output,
 };
 
@@ -78,6 +78,14 @@ enum Remote {
     /// Add the models that chats use
     #[command(subcommand)]
     Model(model::Command),
+    /// Block what must not reach a model, or route it to a protected one
+    #[command(subcommand)]
+    Guardrail(guardrail::Command),
+    /// Limit the tokens and chat requests of users and groups
+    #[command(subcommand)]
+    Budget(budget::Command),
+    /// Show token use by user and model
+    Usage(budget::Usage),
     /// Manage groups
     #[command(subcommand)]
     Group(access::GroupCommand),
@@ -151,6 +159,9 @@ impl Remote {
         match self {
             Self::Connector(command) => command.run(core, output).await,
             Self::Model(command) => command.run(core, output).await,
+            Self::Guardrail(command) => command.run(core, output).await,
+            Self::Budget(command) => command.run(core, output).await,
+            Self::Usage(usage) => usage.run(core, output).await,
             Self::Group(command) => command.run(core, output).await,
             Self::User(command) => command.run(core, output).await,
             Self::Token(command) => command.run(core, output).await,

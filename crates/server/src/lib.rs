@@ -15,7 +15,7 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context, bail};
 use mesh_access::Access;
 use mesh_catalog::Catalog;
-use mesh_chat::{Chat, Models};
+use mesh_chat::Chat;
 use mesh_gateway::Gateway;
 use mesh_store::{DataFolder, FolderLock, RunningCore, Store};
 use mesh_uplink::Hub;
@@ -68,8 +68,9 @@ impl Core {
     async fn sweep_until_stopped(self: Arc<Self>) {
         while self.stopping.run_until_cancelled(tokio::time::sleep(SWEEP_INTERVAL)).await.is_some() {
             self.gateway.sweep();
-            for error in
-                [self.access.sweep().await, self.catalog.sweep().await].into_iter().filter_map(Result::err)
+            for error in [self.access.sweep().await, self.catalog.sweep().await, self.chat.sweep().await]
+                .into_iter()
+                .filter_map(Result::err)
             {
                 tracing::error!("cannot remove what has expired: {error}");
             }
@@ -117,7 +118,7 @@ impl Server {
                 tasks.clone(),
                 stopping.clone(),
             ),
-            chat: Chat::new(Models::open(store.clone()).await?, catalog.registry().clone(), settings.clone()),
+            chat: Chat::open(store.clone(), catalog.registry().clone(), settings.clone()).await?,
             intake: Intake::new(settings),
             local_url: local_url.clone(),
             owner_key: owner_key.digest(),
@@ -154,6 +155,7 @@ impl Server {
             () = tasks.wait() => {}
             () = give_up => tracing::warn!("stopping with {} requests unfinished", tasks.len()),
         }
+        self.core.chat.close().await;
         catalog.close().await;
         store.db.close().await;
     }

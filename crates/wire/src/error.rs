@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use crate::json::Malformed;
+use crate::{Time, json::Malformed};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -17,6 +17,10 @@ pub enum ErrorKind {
     TooSlow,
     Throttled {
         retry_after: Duration,
+    },
+    /// A budget or rate has no room.
+    Exhausted {
+        resets_at: Time,
     },
     /// Something behind Core failed or answered rubbish.
     Upstream,
@@ -77,7 +81,7 @@ impl Error {
             ErrorKind::TooSlow => 408,
             ErrorKind::Conflict => 409,
             ErrorKind::TooLarge => 413,
-            ErrorKind::Throttled { .. } => 429,
+            ErrorKind::Throttled { .. } | ErrorKind::Exhausted { .. } => 429,
             ErrorKind::Internal => 500,
             ErrorKind::Upstream => 502,
             ErrorKind::Unavailable => 503,

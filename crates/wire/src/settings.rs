@@ -163,6 +163,12 @@ settings! {
     chat_timeout: Duration = "chat.timeout_seconds", "300", (1, 3600, 1);
     /// The most tools that a model is offered; beyond it, the best matches with search and call
     chat_tools: usize = "chat.max_tools", "64", (2, 128);
+    /// How long a guardrail's classifier may take over one piece of text
+    classifier_timeout: Duration = "guardrails.classifier_seconds", "30", (1, 3600, 1);
+    /// How long after its last use a protected conversation is still known as one
+    protected_retention: Duration = "guardrails.retention_days", "90", (1, 3650, DAY);
+    /// How long token usage is kept
+    usage_retention: Duration = "usage.retention_days", "400", (32, 3650, DAY);
     /// Where search gets embeddings: hub, none, a model's folder, or an OpenAI-compatible base URL
     embeddings: Embeddings = "search.embeddings", "hub", ();
     /// The embedding model's name, on the hub or at the URL

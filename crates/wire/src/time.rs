@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+const DAY_MILLIS: i64 = 24 * 3600 * 1000;
+
 /// Written as RFC 3339 in UTC, and stored as milliseconds since 1970.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[schema(value_type = String, format = DateTime)]
@@ -24,6 +26,20 @@ impl Time {
 
     pub fn millis(self) -> i64 {
         self.0.as_millisecond()
+    }
+
+    /// The day in UTC, counted from 1970.
+    pub fn day(self) -> i64 {
+        self.millis().div_euclid(DAY_MILLIS)
+    }
+
+    /// The moment at which that day begins.
+    pub fn from_day(day: i64) -> Self {
+        Self::from_millis(day.saturating_mul(DAY_MILLIS))
+    }
+
+    pub(crate) fn date(self) -> jiff::civil::Date {
+        jiff::tz::Offset::UTC.to_datetime(self.0).date()
     }
 }
 

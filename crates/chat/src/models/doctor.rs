@@ -14,7 +14,8 @@ const AT_ONCE: usize = 16;
 
 impl Models {
     pub async fn diagnose(&self) -> Vec<Diagnosis> {
-        let mut models: Vec<_> = self.loaded.load().by_name.values().cloned().collect();
+        let mut models: Vec<_> =
+            self.loaded.load().by_name.values().map(|models| models[0].clone()).collect();
         models.sort_by(|one, other| one.name.cmp(&other.name));
         let checks: Vec<_> = models
             .into_iter()

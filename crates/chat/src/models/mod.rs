@@ -19,9 +19,10 @@ use serde_json::json;
 use tokio::sync::Mutex;
 
 use self::rows::{ModelRow, Provider};
-use crate::provider::Model;
+use crate::{provider::Model, redact::Redactor, route::Route};
 
 const MAX_MODELS: usize = 1000;
+const MAX_FALLBACKS: usize = 8;
 
 pub struct Models {
     store: Store,
@@ -33,17 +34,18 @@ pub struct Models {
 struct Loaded {
     /// The default first.
     rows: Vec<ModelRow>,
-    by_name: HashMap<String, Arc<Model>>,
+    /// Each model, followed by the fallbacks that it may use.
+    by_name: HashMap<String, Arc<[Arc<Model>]>>,
 }
 
 impl Models {
-    pub async fn open(store: Store) -> Result<Self> {
+    pub(crate) async fn open(store: Store) -> Result<Self> {
         let loaded = load(&mut store.db.read().await?, &store).await?;
         Ok(Self { store, loaded: ArcSwap::from_pointee(loaded), writing: Mutex::default() })
     }
 
     /// By name if the request gives one, else by chat mode, else the default.
-    pub(crate) fn choose(&self, name: Option<&str>, mode: Option<ChatMode>) -> Result<Arc<Model>> {
+    pub(crate) fn choose(&self, name: Option<&str>, mode: Option<ChatMode>) -> Result<Route> {
         let Loaded { rows, by_name } = &**self.loaded.load();
         let Some(default) = rows.first() else {
             return Err(Error::new(
@@ -55,13 +57,26 @@ impl Models {
         let for_mode =
             || rows.iter().find(|row| mode.is_some_and(|mode| row.modes.contains(&mode))).unwrap_or(default);
         let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| &for_mode().name);
-        by_name.get(name).cloned().ok_or_else(|| {
+        by_name.get(name).cloned().map(Route::new).ok_or_else(|| {
             let message = format!(
                 "there is no model {:?}; /v1/models lists them",
                 &name[..name.floor_char_boundary(200)]
             );
             Error::new(ErrorKind::NotFound, "model_not_found", message)
         })
+    }
+
+    /// The protected model of that name, or else the first, preferring one that is no `last_resort`.
+    pub(crate) fn protected(&self, name: Option<&str>, last_resort: impl Fn(&str) -> bool) -> Result<Route> {
+        let Loaded { rows, by_name } = &**self.loaded.load();
+        let marked = rows.iter().filter(|row| row.provider.is_protected).map(|row| &*row.name);
+        let Some(name) = name.or_else(|| marked.min_by_key(|name| last_resort(name))) else {
+            return Err(Error::invalid(
+                "no model is protected; an admin marks one with `mesh model edit NAME --protected`",
+            ));
+        };
+        let route = by_name.get(name).and_then(|models| Route::new(models.clone()).protected());
+        route.ok_or_else(|| Error::invalid(format_args!("there is no protected model {name:?}")))
     }
 
     pub fn list(&self) -> Vec<ModelInfo> {
@@ -72,6 +87,8 @@ impl Models {
             has_key: row.provider.key.is_some(),
             modes: row.modes.clone(),
             is_default: at == 0,
+            is_protected: row.provider.is_protected,
+            fallbacks: row.fallbacks.clone(),
         };
         self.loaded.load().rows.iter().enumerate().map(info).collect()
     }
@@ -101,7 +118,8 @@ impl Models {
             upstream_model: name.clone(),
             name,
             rank,
-            provider: Provider { url, key: None },
+            provider: Provider { url, key: None, is_protected: false },
+            fallbacks: Vec::new(),
             modes: Vec::new(),
         };
         self.save(caller, Event::MODEL_CREATED, row, options).await
@@ -118,10 +136,13 @@ impl Models {
         let mut row = row.ok_or_else(|| Error::not_found("model", name))?;
         if let Some(url) = url {
             check_url(&url, &options)?;
-            if url.origin() != row.provider.url.origin()
-                && row.provider.key.is_some()
-                && options.key.is_none()
-            {
+            let moves = url.origin() != row.provider.url.origin();
+            if moves && row.provider.is_protected && options.protected.is_none() {
+                return Err(Error::invalid(
+                    "protected text is not sent to another origin unasked: pass --protected again, or --unprotected",
+                ));
+            }
+            if moves && row.provider.key.is_some() && options.key.is_none() {
                 return Err(Error::invalid(
                     "a stored key is not sent to another origin: give the key again, or remove it",
                 ));
@@ -157,13 +178,19 @@ impl Models {
             row.upstream_model = upstream_model;
         }
         row.modes = options.modes.unwrap_or(row.modes);
+        row.provider.is_protected = options.protected.unwrap_or(row.provider.is_protected);
+        row.fallbacks = options.fallbacks.unwrap_or(row.fallbacks);
+        check_fallbacks(&row, &self.loaded.load().rows)?;
         if options.make_default {
             row.rank = self.loaded.load().rows.first().map_or(0, |first| first.rank - 1);
         }
         let mut tx = self.store.db.write().await?;
         row.save(&mut tx, &self.store.vault).await?;
         let origin = row.provider.url.origin().ascii_serialization();
-        let detail = json!({ "origin": origin, "upstreamModel": row.upstream_model, "modes": row.modes, "keyChanged": key_changed });
+        let detail = json!({
+            "origin": origin, "upstreamModel": row.upstream_model, "modes": row.modes, "keyChanged": key_changed,
+            "protected": row.provider.is_protected, "fallbacks": row.fallbacks,
+        });
         audit::record(&mut tx, caller.into(), event, &row.name, detail).await?;
         self.commit(tx).await?;
         self.list()
@@ -190,10 +217,44 @@ fn check_url(url: &url::Url, options: &ModelOptions) -> Result<()> {
     })
 }
 
+fn check_fallbacks(row: &ModelRow, all: &[ModelRow]) -> Result<()> {
+    if row.fallbacks.len() > MAX_FALLBACKS {
+        return Err(Error::invalid(format_args!("a model has at most {MAX_FALLBACKS} fallbacks")));
+    }
+    let unfit = |model: &str, fallback: &str| {
+        Error::invalid(format_args!(
+            "the protected model {model} cannot fall back to an unprotected {fallback}"
+        ))
+    };
+    for (at, name) in row.fallbacks.iter().enumerate() {
+        if *name == row.name || row.fallbacks[..at].contains(name) {
+            return Err(Error::invalid(format_args!("the model {name} would be tried twice")));
+        }
+        let fallback =
+            all.iter().find(|other| other.name == *name).ok_or_else(|| Error::not_found("model", name))?;
+        if row.provider.is_protected && !fallback.provider.is_protected {
+            return Err(unfit(&row.name, name));
+        }
+    }
+    match all.iter().find(|other| other.provider.is_protected && other.fallbacks.contains(&row.name)) {
+        Some(other) if !row.provider.is_protected => Err(unfit(&other.name, &row.name)),
+        _ => Ok(()),
+    }
+}
+
 async fn load(tx: &mut Tx, store: &Store) -> Result<Loaded> {
     let rows = rows::all(tx, &store.vault).await?;
-    let by_name =
-        rows.iter().map(|row| Ok((row.name.clone(), Arc::new(connect(row)?)))).collect::<Result<_>>()?;
+    let models: HashMap<_, _> =
+        rows.iter().map(|row| Ok((&row.name, Arc::new(connect(row)?)))).collect::<Result<_>>()?;
+    let with_fallbacks = |row: &ModelRow| {
+        let all = [&row.name].into_iter().chain(&row.fallbacks).filter_map(|name| models.get(name));
+        // The mark is sealed and the list is not, so this does not rest on the check at each write.
+        (
+            row.name.clone(),
+            all.filter(|model| model.is_protected || !row.provider.is_protected).cloned().collect(),
+        )
+    };
+    let by_name = rows.iter().map(with_fallbacks).collect();
     Ok(Loaded { rows, by_name })
 }
 
@@ -206,7 +267,9 @@ fn connect(ModelRow { name, upstream_model, provider, .. }: &ModelRow) -> Result
             .ok_or_else(|| Error::invalid("a key must not hold a line break or control character"))
     };
     Ok(Model {
-        name: name.clone(),
+        name: name.as_str().into(),
+        redactor: Redactor::new(provider.key.as_ref(), &url),
+        is_protected: provider.is_protected,
         upstream_name: upstream_model.clone(),
         endpoint: Endpoint::new(&url).map_err(Error::invalid)?,
         authorization: provider.key.as_ref().map(bearer).transpose()?,

@@ -1,10 +1,12 @@
 //! One module for each family of commands.
 
 pub(crate) mod access;
+pub(crate) mod budget;
 pub(crate) mod connector;
 mod connector_flags;
 pub(crate) mod connector_report;
 pub(crate) mod doctor;
+pub(crate) mod guardrail;
 pub(crate) mod login;
 pub(crate) mod logs;
 pub(crate) mod model;

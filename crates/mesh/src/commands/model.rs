@@ -37,6 +37,12 @@ pub(crate) enum Command {
         /// Serve no chat mode
         #[arg(long, conflicts_with = "modes")]
         no_modes: bool,
+        /// Fall back to no other model
+        #[arg(long, conflicts_with = "fallbacks")]
+        no_fallbacks: bool,
+        /// No longer trust it with what guardrails protect
+        #[arg(long, conflicts_with = "protected")]
+        unprotected: bool,
     },
     /// Delete a model
     Delete { name: String },
@@ -53,6 +59,12 @@ pub(crate) struct Flags {
     /// A chat mode that chooses this model: Assistant, Research or Optimize
     #[arg(long = "mode", value_name = "MODE")]
     modes: Vec<ChatMode>,
+    /// Trust it with what guardrails protect
+    #[arg(long)]
+    protected: bool,
+    /// A model to try when it cannot be reached or answers 429 or 5xx; may be repeated
+    #[arg(long = "fallback", value_name = "MODEL")]
+    fallbacks: Vec<String>,
     /// Use it for requests that name no model
     #[arg(long)]
     default: bool,
@@ -62,11 +74,13 @@ pub(crate) struct Flags {
 }
 
 impl Flags {
-    fn options(self, no_modes: bool) -> Result<ModelOptions> {
+    fn options(self) -> Result<ModelOptions> {
         Ok(ModelOptions {
             key: self.key.map(|key| secrets::given(key, "API key")).transpose()?,
             upstream_model: self.upstream_model,
-            modes: Some(self.modes).filter(|modes| no_modes || !modes.is_empty()),
+            modes: Some(self.modes).filter(|modes| !modes.is_empty()),
+            protected: self.protected.then_some(true),
+            fallbacks: Some(self.fallbacks).filter(|fallbacks| !fallbacks.is_empty()),
             make_default: self.default,
             allow_http: self.allow_http,
         })
@@ -78,10 +92,14 @@ impl Command {
         let path = |name: &str| format!("/api/models/{}", escaped(name));
         let model: ModelInfo = match self {
             Self::Add { name, url, flags } => {
-                core.post("/api/models", &NewModel { name, url, options: flags.options(false)? }).await?
+                core.post("/api/models", &NewModel { name, url, options: flags.options()? }).await?
             }
-            Self::Edit { name, url, flags, no_modes } => {
-                core.patch(&path(&name), &ModelEdit { url, options: flags.options(no_modes)? }).await?
+            Self::Edit { name, url, flags, no_modes, no_fallbacks, unprotected } => {
+                let mut options = flags.options()?;
+                options.modes = no_modes.then(Vec::new).or(options.modes);
+                options.fallbacks = no_fallbacks.then(Vec::new).or(options.fallbacks);
+                options.protected = unprotected.then_some(false).or(options.protected);
+                core.patch(&path(&name), &ModelEdit { url, options }).await?
             }
             Self::List => {
                 let models: Vec<ModelInfo> = core.get("/api/models").await?;
@@ -89,12 +107,13 @@ impl Command {
                 return output.list(
                     &models,
                     none,
-                    ["MODEL", "URL", "UPSTREAM NAME", "KEY", "USED FOR"],
+                    ["MODEL", "URL", "UPSTREAM NAME", "KEY", "USED FOR", "FALLBACKS"],
                     |model| {
                         let uses: Vec<_> = model
                             .is_default
                             .then_some("default")
                             .into_iter()
+                            .chain(model.is_protected.then_some("protected"))
                             .chain(model.modes.iter().map(|mode| mode.as_str()))
                             .collect();
                         let key = if model.has_key { "sealed" } else { "none" };
@@ -104,6 +123,7 @@ impl Command {
                             model.upstream_model.clone(),
                             key.into(),
                             uses.join(", "),
+                            model.fallbacks.join(", "),
                         ]
                     },
                 );
@@ -115,7 +135,8 @@ impl Command {
         };
         output.show(&model, |model| {
             let default = if model.is_default { ", and is the default" } else { "" };
-            format!("The model {} is served by {}{default}.", model.name, model.url)
+            let protected = if model.is_protected { "protected " } else { "" };
+            format!("The {protected}model {} is served by {}{default}.", model.name, model.url)
         })
     }
 }

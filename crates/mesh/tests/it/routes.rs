@@ -38,6 +38,7 @@ const FOR_ANY_TOKEN: &[&str] = &[
 const FOR_ANY_FULL_TOKEN: &[&str] = &[
     "DELETE /api/tokens/{id}",
     "GET /api/tokens",
+    "GET /api/usage",
     "GET /auth/me",
     "POST /api/tokens",
     "POST /auth/password",

@@ -3,6 +3,7 @@
 mod access;
 mod chat;
 mod connectors;
+mod guardrails;
 mod logins;
 mod mcp;
 mod meta;
@@ -62,6 +63,7 @@ fn administrative() -> Routes {
         .merge(connectors::routes())
         .merge(models::routes())
         .merge(pods::routes())
+        .merge(guardrails::routes())
 }
 
 pub(crate) fn router(core: Arc<Core>) -> Router {

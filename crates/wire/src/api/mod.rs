@@ -2,13 +2,17 @@
 //! is generated from them.
 
 mod access;
+mod budgets;
 mod connectors;
+mod guardrails;
 mod models;
 mod pods;
 mod tools;
 
 pub use access::*;
+pub use budgets::*;
 pub use connectors::*;
+pub use guardrails::*;
 pub use models::*;
 pub use pods::*;
 use serde::{Deserialize, Serialize};

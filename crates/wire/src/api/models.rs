@@ -27,6 +27,10 @@ pub struct ModelOptions {
     pub upstream_model: Option<String>,
     /// The chat modes that choose this model. It takes them from any other.
     pub modes: Option<Vec<ChatMode>>,
+    /// Whether it is trusted with what guardrails protect.
+    pub protected: Option<bool>,
+    /// The models to try, in order, when it cannot be reached or answers 429 or 5xx.
+    pub fallbacks: Option<Vec<String>>,
     /// Make it the model of requests that name none.
     pub make_default: bool,
     /// Allow plain http off loopback, for a provider on a network that you trust.
@@ -50,4 +54,6 @@ pub struct ModelInfo {
     pub has_key: bool,
     pub modes: Vec<ChatMode>,
     pub is_default: bool,
+    pub is_protected: bool,
+    pub fallbacks: Vec<String>,
 }
