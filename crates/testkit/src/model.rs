@@ -92,6 +92,10 @@ impl Model {
     pub async fn stop(&mut self) {
         self.web.stop().await;
     }
+
+    pub fn resume(&mut self) {
+        self.web.resume();
+    }
 }
 
 async fn respond(answer: Answer, request: Request, busy: Option<Arc<()>>) -> Response {

@@ -1,18 +1,23 @@
 //! Chats whose client goes away, or whose provider fails, hangs or floods.
 
-use mesh_testkit::{model::Answer, until, web::event};
+use futures_util::stream;
+use mesh_testkit::{
+    model::Answer,
+    until,
+    web::{self, event},
+};
 use serde_json::{Value, json};
 
 use crate::{
     chat_loop::{say, start},
-    harness::{Reply, assert_has, question},
+    harness::{Reply, assert_has, assert_lacks, question},
 };
 
 const OPENAI: &str = "/v1/chat/completions";
 
 /// The error with which a stream ends.
 #[track_caller]
-fn stream_error(reply: &Reply) -> Value {
+pub(crate) fn stream_error(reply: &Reply) -> Value {
     assert!(reply.is_stream() && !reply.text.contains("[DONE]"), "{reply}");
     serde_json::from_str::<Value>(reply.events().last().unwrap()).unwrap()["error"].take()
 }
@@ -137,5 +142,45 @@ async fn a_provider_that_floods_is_cut_off_at_the_limit() {
     for client in [core.alice(), core.add_user("outsider", &[]).await] {
         model.will([Answer::text(&filler.repeat(100))]);
         assert_has(client.post(OPENAI, question(false)).await.expect(502), "limits.body_bytes");
+    }
+}
+
+#[tokio::test]
+async fn a_provider_that_sends_only_comments_times_out() {
+    let (core, _upstream, model) = start().await;
+    core.set("chat.timeout_seconds", 1).await;
+    for client in [core.alice(), core.add_user("outsider", &[]).await] {
+        model.will([Answer::Floods(": still here\n\ndata:\n\n".into())]);
+        assert_has(stream_error(&client.post(OPENAI, question(true)).await), "chat.timeout_seconds");
+    }
+}
+
+#[tokio::test]
+async fn a_models_key_is_kept_out_of_its_providers_errors() {
+    let (core, _upstream, model) = start().await;
+    let key = ["fake", "key/for", "tests"].join("-");
+    core.mesh("model edit m --key").arg(&key).ok().await;
+    let error = json!({ "error": { "message": format!("Bad key: {key}") } }).to_string();
+    let (alice, outsider) = (core.alice(), core.add_user("outsider", &[]).await);
+    for (client, door) in [(&alice, OPENAI), (&alice, "/api/ai/chat"), (&outsider, OPENAI)] {
+        let in_bytes = stream::iter(event(&error).chars().map(String::from).collect::<Vec<_>>());
+        for (answer, expected) in [
+            (Answer::status(400, &error), "Bad key: [redacted]"),
+            (Answer::status(200, &error), "Bad key: [redacted]"),
+            (Answer::Verbatim(web::stream(in_bytes)), "Bad key: [redacted]"),
+            (Answer::status(400, error.replace('/', r"\/")), "quoted its key"),
+            (Answer::events(event(error.replace('/', r"\u002f"))), "quoted its key"),
+        ] {
+            model.will([answer]);
+            let reply = client.post(door, question(true)).await;
+            assert_has(&reply.text, expected);
+            assert_lacks(&reply.text, "for-tests");
+        }
+    }
+    // A placeholder for a key may well be a word that the model uses.
+    core.mesh("model edit m --key ollama").ok().await;
+    for stream in [false, true] {
+        model.will([Answer::text("An error in ollama")]);
+        assert_eq!(outsider.chat(&question(stream)).await.message["content"], "An error in ollama");
     }
 }

@@ -6,6 +6,7 @@
 
 mod access;
 mod bad_input;
+mod budgets;
 mod call_log;
 mod chat_faults;
 mod chat_loop;
@@ -15,7 +16,10 @@ mod contract;
 mod discovery;
 mod doctor;
 mod eras;
+mod fallbacks;
 mod grants;
+mod guardrail_results;
+mod guardrails;
 mod harness;
 mod http_connectors;
 mod import;
