@@ -36,7 +36,7 @@ pub(crate) struct Fleet {
     ready_in: Duration,
     /// From the signal to stop.
     back_in: Duration,
-    slowest_health: Duration,
+    slowest_health: Result<Duration>,
 }
 
 pub(crate) async fn measure(rig: &Rig, options: &Options) -> Result<Fleet> {
@@ -67,7 +67,7 @@ pub(crate) async fn measure(rig: &Rig, options: &Options) -> Result<Fleet> {
     core.start_again().await?;
     await_roll(&roll, count).await?;
     core.admin().await?.await_online(count).await?;
-    let (back_in, slowest_health) = (began.elapsed(), health.slowest().await?);
+    let (back_in, slowest_health) = (began.elapsed(), health.slowest().await);
 
     let mut explorer = Explorer::connect(core.port, &member).await?;
     for (n, pod) in pods.iter().enumerate() {
@@ -114,7 +114,7 @@ async fn await_roll(roll: &Roll, count: usize) -> Result<()> {
 
 impl fmt::Display for Fleet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { pods, empty_mib, idle_mib, stopped_in, ready_in, back_in, slowest_health, .. } = *self;
+        let Self { pods, empty_mib, idle_mib, stopped_in, ready_in, back_in, .. } = *self;
         let per_pod = |mib: f64| (mib - empty_mib) * 1024.0 / pods as f64;
         let (idle, provisioned) = (per_pod(idle_mib), per_pod(self.provisioned_mib));
         let (is_small, is_back) = (idle <= MOST_KIB_PER_POD, back_in <= LONGEST_RETURN_OF_PODS);
@@ -132,6 +132,14 @@ impl fmt::Display for Fleet {
             "| From SIGTERM until all are online | {back_in:.1?} | {LONGEST_RETURN_OF_PODS:?}{} |",
             verdict(is_back)
         )?;
-        writeln!(f, "| Slowest `/health` meanwhile | {slowest_health:.1?} | Answers |")
+        let health = match &self.slowest_health {
+            Ok(slowest) => format!("{slowest:.1?}"),
+            Err(error) => error.to_string(),
+        };
+        writeln!(
+            f,
+            "| Slowest `/health` meanwhile | {health} | Answers{} |",
+            verdict(self.slowest_health.is_ok())
+        )
     }
 }

@@ -47,6 +47,6 @@ impl HealthWatch {
 
     pub(super) async fn slowest(self) -> Result<Duration> {
         drop(self.running);
-        self.slowest.await?.context("/health failed")
+        self.slowest.await?
     }
 }
