@@ -2,7 +2,10 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -16,7 +19,9 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use crate::{endpoint::Remote, engine::Engine, hub};
+use crate::{
+    Document, Summary, endpoint::Remote, engine::Engine, fill::embedded_text, hub, index::caveat, vectors,
+};
 
 pub const DEFAULT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
@@ -59,6 +64,20 @@ pub enum State {
     },
 }
 
+/// Vectors can be compared within one space only.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Space {
+    pub model: Digest,
+    pub dimensions: usize,
+}
+
+impl Space {
+    /// Whether these bytes could have come from [`Embedder::embed`].
+    pub fn holds(self, encoded: &[u8]) -> bool {
+        vectors::Vectors::new(1, self.dimensions).set(0, encoded)
+    }
+}
+
 pub struct Embedder {
     source: Source,
     models_folder: PathBuf,
@@ -70,6 +89,8 @@ pub struct Embedder {
     phase: watch::Sender<Phase>,
     loader: OnceLock<AbortOnDropHandle<()>>,
     outage: Mutex<Option<Outage>>,
+    /// The last call of `embed` failed.
+    failing: AtomicBool,
 }
 
 enum Phase {
@@ -105,6 +126,7 @@ impl Embedder {
             phase: watch::Sender::new(Phase::Waiting(State::Unused)),
             loader: OnceLock::new(),
             outage: Mutex::default(),
+            failing: AtomicBool::new(false),
         })
     }
 
@@ -120,8 +142,38 @@ impl Embedder {
         }
     }
 
-    pub(crate) fn has_source(&self) -> bool {
+    pub fn has_source(&self) -> bool {
         self.source != Source::None
+    }
+
+    /// Has the model loaded, and waits for it.
+    pub async fn space(&self) -> Space {
+        self.engine().await.space()
+    }
+
+    /// The stored form of each document's vector. It takes turns with all other work in the background.
+    pub async fn embed(&self, documents: Vec<Document>) -> anyhow::Result<Vec<Vec<u8>>> {
+        let engine = self.engine().await;
+        let _turn = self.background.lock().await;
+        let computed = engine.documents(documents.into_iter().map(embedded_text).collect()).await;
+        self.failing.store(computed.is_err(), Ordering::Relaxed);
+        Ok(computed?.iter().map(|vector| vectors::encode(vector)).collect())
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.failing.load(Ordering::Relaxed) || matches!(self.state(), State::Failed { .. })
+    }
+
+    /// How many documents of a collection have this model's vectors, and why the rest have none.
+    pub fn progress(&self, summary: Summary) -> (usize, Option<String>) {
+        match self.engine_now() {
+            _ if !self.has_source() || summary.documents == 0 => (0, None),
+            Err(reason) => (0, Some(reason)),
+            Ok(engine) => {
+                let embedded = if summary.space == Some(engine.space()) { summary.embedded } else { 0 };
+                (embedded, caveat(embedded * 100 / summary.documents, self.is_failing()))
+            }
+        }
     }
 
     /// The engine, or why there is none yet in words that any user may see.
@@ -182,7 +234,7 @@ impl Embedder {
 }
 
 /// From a quarter of a second to about four minutes, by the number of failures in a row.
-pub(crate) fn backoff(failures: u32) -> Duration {
+pub fn backoff(failures: u32) -> Duration {
     Duration::from_millis(125 << failures.min(11))
 }
 

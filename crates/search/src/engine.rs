@@ -6,7 +6,7 @@ use anyhow::Result;
 use mesh_wire::Digest;
 use tokio::sync::Semaphore;
 
-use crate::{endpoint::Remote, model::Model, threads};
+use crate::{Space, endpoint::Remote, model::Model, threads};
 
 /// Someone is waiting, and can be answered by words instead.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(3);
@@ -40,6 +40,10 @@ impl Engine {
             Self::Local { model, .. } => model.dimensions(),
             Self::Remote(remote) => remote.dimensions,
         }
+    }
+
+    pub(crate) fn space(&self) -> Space {
+        Space { model: self.identity(), dimensions: self.dimensions() }
     }
 
     pub(crate) async fn query(&self, query: &str) -> Result<Vec<f32>> {

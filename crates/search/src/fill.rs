@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Texts that are embedded and saved together. Some endpoints take no more in one request.
-const BATCH: usize = 32;
+pub const BATCH: usize = 32;
 /// Keys in one question to the store.
 const LOAD_BATCH: usize = 500;
 /// More than local models read, and within what hosted ones accept.
@@ -129,16 +129,18 @@ impl Filling {
     }
 }
 
+/// What the model is given of a document.
+pub(crate) fn embedded_text(Document { title, text }: Document) -> String {
+    let mut text = if title.is_empty() { text } else { format!("{}: {text}", words::spaced(&title)) };
+    text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+    // Endpoints refuse an empty text.
+    if text.trim().is_empty() { ".".to_owned() } else { text }
+}
+
 fn distinct(documents: Vec<Document>, identity: Digest) -> Vec<Wanted> {
     let mut wanted = Vec::<Wanted>::new();
     let mut places = HashMap::default();
-    for (document, Document { title, text }) in documents.into_iter().enumerate() {
-        let mut text = if title.is_empty() { text } else { format!("{}: {text}", words::spaced(&title)) };
-        text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
-        // Endpoints refuse an empty text.
-        if text.trim().is_empty() {
-            text = ".".to_owned();
-        }
+    for (document, text) in documents.into_iter().map(embedded_text).enumerate() {
         let key = Digest::of([&identity.0, text.as_bytes()].concat());
         let place = *places.entry(key).or_insert_with(|| {
             wanted.push(Wanted { key, text, documents: Vec::new() });

@@ -33,8 +33,8 @@ fn standardiser(scores: impl Iterator<Item = f32>) -> impl Fn(f32) -> f32 {
 }
 
 /// The best of those that score above zero, as shares of the very best. Ties go to the earlier document.
-pub(crate) fn best(allowed: &[usize], scores: &[f32], limit: usize) -> Vec<Hit> {
-    let hits = allowed.iter().zip(scores).map(|(&document, &score)| Hit { document, score });
+pub(crate) fn best(allowed: impl IntoIterator<Item = usize>, scores: &[f32], limit: usize) -> Vec<Hit> {
+    let hits = allowed.into_iter().zip(scores).map(|(document, &score)| Hit { document, score });
     let mut hits: Vec<Hit> = hits.filter(|hit| hit.score > 0.0).collect();
     let order = |a: &Hit, b: &Hit| b.score.total_cmp(&a.score).then(a.document.cmp(&b.document));
     if limit < hits.len() {

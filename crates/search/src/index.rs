@@ -12,15 +12,15 @@ use crate::{
     Embedder,
     fill::{Filling, Progress},
     fusion,
-    lexical::Lexical,
-    threads,
+    lexical::{self, Lexical},
+    threads, vectors,
 };
 
 /// How long after its first search an index may hold searches back to read stored vectors and to embed a
 /// few changed texts. Without it, every new index would answer its first search by words alone.
 const GRACE: Duration = Duration::from_millis(250);
 /// Below this percentage of documents with vectors, those that have one would crowd out the rest.
-const MIN_EMBEDDED_PERCENT: usize = 90;
+pub(crate) const MIN_EMBEDDED_PERCENT: usize = 90;
 /// More documents than this take over a millisecond to rank, which is too long for an async thread.
 const MAX_INLINE: usize = 10_000;
 const MAX_QUERY_BYTES: usize = 4096;
@@ -73,7 +73,7 @@ impl Index {
         limit: usize,
         allowed: &(dyn Fn(usize) -> bool + Sync),
     ) -> Ranking {
-        let query = query[..query.floor_char_boundary(MAX_QUERY_BYTES)].trim().to_owned();
+        let query = readable(query);
         let allowed: Vec<usize> = (0..self.len).filter(|&document| allowed(document)).collect();
         if query.is_empty() || allowed.is_empty() {
             return Ranking { hits: Vec::new(), lexical_only: None };
@@ -88,12 +88,12 @@ impl Index {
 
         let lexical = self.lexical.clone();
         let rank = move || {
-            let mut scores = lexical.scores(&query, &allowed);
+            let mut scores = lexical::scores(&query, &[(&lexical, &allowed)]);
             if let Some((filling, vector)) = meaning {
-                let cosines = filling.vectors.read().cosines(&vector, &allowed);
+                let cosines = vectors::cosines(&vector, &[(&filling.vectors.read(), &allowed)]);
                 scores = fusion::join(&scores, &cosines);
             }
-            fusion::best(&allowed, &scores, limit)
+            fusion::best(allowed, &scores, limit)
         };
         let hits = if self.len > MAX_INLINE { threads::blocking(rank).await } else { rank() };
         Ranking { hits, lexical_only }
@@ -122,13 +122,23 @@ impl Index {
             let vectors = filling.vectors.read();
             allowed.iter().filter(|&&document| vectors.has(document)).count() * 100 / allowed.len()
         };
-        let caveat = (percent < 100).then(|| match progress {
-            Progress::Failing => format!("embedding failed at {percent}% and will be tried again"),
-            _ => format!("embeddings are still being computed ({percent}% done)"),
-        });
-        match caveat {
+        match caveat(percent, progress == Progress::Failing) {
             Some(reason) if percent < MIN_EMBEDDED_PERCENT => Err(reason),
-            _ => Ok((filling.embedder.query(&engine, query).await?, caveat)),
+            caveat => Ok((filling.embedder.query(&engine, query).await?, caveat)),
         }
+    }
+}
+
+/// As much of a query as is read.
+pub(crate) fn readable(query: &str) -> String {
+    query[..query.floor_char_boundary(MAX_QUERY_BYTES)].trim().to_owned()
+}
+
+/// What to say while only this percentage of the documents have vectors.
+pub(crate) fn caveat(percent: usize, is_failing: bool) -> Option<String> {
+    match percent {
+        100.. => None,
+        _ if is_failing => Some(format!("embedding failed at {percent}% and will be tried again")),
+        _ => Some(format!("embeddings are still being computed ({percent}% done)")),
     }
 }

@@ -1,5 +1,6 @@
 //! Lexical and semantic ranking. Nothing here knows what it ranks.
 
+mod collection;
 mod configured;
 mod confine;
 mod embedder;
@@ -17,9 +18,11 @@ mod threads;
 mod vectors;
 mod words;
 
+pub use collection::{Best, Collection, Summary};
 pub use configured::Embedders;
 pub use confine::confine_queries;
-pub use embedder::{DEFAULT_MODEL, Embedder, Source, State, VectorStore};
+pub use embedder::{DEFAULT_MODEL, Embedder, Source, Space, State, VectorStore, backoff};
+pub use fill::BATCH;
 pub use index::{Document, Hit, Index, Ranking};
 
 /// The exact vectors that the model in a folder gives, computed on this thread. For checks of the model.

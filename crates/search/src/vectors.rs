@@ -47,48 +47,72 @@ impl Vectors {
         matches!(self.scales.get(document), Some(Some(_)))
     }
 
-    /// How near the query is to each document, as seen from the centre of these documents.
-    ///
-    /// What they all share, such as a style or a prefix, tells none of them apart. Left in, it brings the
-    /// blandest document near to every query.
-    pub(crate) fn cosines(&self, query: &[f32], documents: &[usize]) -> Vec<Option<f32>> {
-        let mut cosines = vec![None; documents.len()];
-        vectorized(
-            #[inline(always)]
-            || {
-                let centre = self.centre(documents);
-                let with_centre = |other: &[f32]| other.iter().zip(&centre).map(|(x, y)| x * y).sum::<f32>();
-                let (query_centre, centre_centre) = (with_centre(query), with_centre(&centre));
-                for (cosine, &document) in cosines.iter_mut().zip(documents) {
-                    if let Some((scale, values)) = self.get(document) {
-                        let squared = 1.0 - 2.0 * scale * dot(&centre, values) + centre_centre;
-                        let distance = squared.max(MIN_DISTANCE * MIN_DISTANCE).sqrt();
-                        *cosine = Some((scale * dot(query, values) - query_centre) / distance);
-                    }
-                }
-            },
-        );
-        cosines
+    /// Makes room for documents that were added.
+    pub(crate) fn grow(&mut self, documents: usize) {
+        self.scales.resize(documents, None);
+        self.values.resize(documents * self.dimensions, 0);
+    }
+
+    /// Keeps only these documents, numbered anew in their order.
+    pub(crate) fn keep(&mut self, documents: &[usize]) {
+        for (to, &from) in documents.iter().enumerate() {
+            self.scales[to] = self.scales[from];
+            self.values
+                .copy_within(from * self.dimensions..(from + 1) * self.dimensions, to * self.dimensions);
+        }
+        self.grow(documents.len());
+        self.values.shrink_to_fit();
     }
 
     #[inline(always)]
-    fn centre(&self, documents: &[usize]) -> Vec<f32> {
-        let (mut sum, mut count) = (vec![0.0; self.dimensions], 0.0f32);
-        for &document in documents.iter().step_by(documents.len() / CENTRE_SAMPLE + 1) {
-            if let Some((scale, values)) = self.get(document) {
+    fn get(&self, document: usize) -> Option<(f32, &[u8])> {
+        Some(((*self.scales.get(document)?)?, &self.values[document * self.dimensions..][..self.dimensions]))
+    }
+}
+
+/// How near the query is to each of the listed documents, as seen from the centre of these documents.
+///
+/// What they all share, such as a style or a prefix, tells none of them apart. Left in, it brings the
+/// blandest document near to every query.
+pub(crate) fn cosines(query: &[f32], parts: &[(&Vectors, &[usize])]) -> Vec<Option<f32>> {
+    let count = parts.iter().map(|(_, documents)| documents.len()).sum();
+    let mut cosines = Vec::with_capacity(count);
+    vectorized(
+        #[inline(always)]
+        || {
+            let centre = centre(parts, count / CENTRE_SAMPLE + 1, query.len());
+            let with_centre = |other: &[f32]| other.iter().zip(&centre).map(|(x, y)| x * y).sum::<f32>();
+            let (query_centre, centre_centre) = (with_centre(query), with_centre(&centre));
+            for &(vectors, documents) in parts {
+                for &document in documents {
+                    let Some((scale, values)) = vectors.get(document) else {
+                        cosines.push(None);
+                        continue;
+                    };
+                    let squared = 1.0 - 2.0 * scale * dot(&centre, values) + centre_centre;
+                    let distance = squared.max(MIN_DISTANCE * MIN_DISTANCE).sqrt();
+                    cosines.push(Some((scale * dot(query, values) - query_centre) / distance));
+                }
+            }
+        },
+    );
+    cosines
+}
+
+#[inline(always)]
+fn centre(parts: &[(&Vectors, &[usize])], step: usize, dimensions: usize) -> Vec<f32> {
+    let (mut sum, mut count) = (vec![0.0; dimensions], 0.0f32);
+    for &(vectors, documents) in parts {
+        for &document in documents.iter().step_by(step) {
+            if let Some((scale, values)) = vectors.get(document) {
                 for (sum, &value) in sum.iter_mut().zip(values) {
                     *sum += scale * f32::from(value as i8);
                 }
                 count += 1.0;
             }
         }
-        sum.iter().map(|sum| sum / count.max(1.0)).collect()
     }
-
-    #[inline(always)]
-    fn get(&self, document: usize) -> Option<(f32, &[u8])> {
-        Some((self.scales[document]?, &self.values[document * self.dimensions..][..self.dimensions]))
-    }
+    sum.iter().map(|sum| sum / count.max(1.0)).collect()
 }
 
 #[inline(always)]

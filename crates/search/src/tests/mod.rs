@@ -1,3 +1,4 @@
+mod collection;
 mod endpoint;
 mod local;
 mod ranking;

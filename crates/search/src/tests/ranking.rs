@@ -57,7 +57,7 @@ async fn a_large_index_ranks_as_a_small_one_does() {
 #[test]
 fn a_document_without_a_vector_can_still_win_by_its_words() {
     let scores = fusion::join(&[0.0, 0.0, 5.0, 0.0], &[Some(0.1), Some(0.5), None, Some(0.2)]);
-    assert_eq!(fusion::best(&[0, 1, 2, 3], &scores, 1)[0].document, 2);
+    assert_eq!(fusion::best(0.., &scores, 1)[0].document, 2);
 }
 
 proptest! {
@@ -87,9 +87,9 @@ proptest! {
         let places: Vec<usize> = (0..all.len()).filter(|&at| all[at].1).collect();
         let few = stored(&places.iter().map(|&at| &all[at].0).collect::<Vec<_>>());
         let all = stored(&all.iter().map(|(vector, _)| vector).collect::<Vec<_>>());
-        let filtered = all.cosines(&query, &places);
-        prop_assert_eq!(&filtered, &few.cosines(&query, &(0..places.len()).collect::<Vec<_>>()));
-        let hits = fusion::best(&places, &fusion::join(&vec![0.0; places.len()], &filtered), 99);
+        let filtered = vectors::cosines(&query, &[(&all, &places)]);
+        prop_assert_eq!(&filtered, &vectors::cosines(&query, &[(&few, &(0..places.len()).collect::<Vec<_>>())]));
+        let hits = fusion::best(0.., &fusion::join(&vec![0.0; places.len()], &filtered), 99);
         prop_assert_eq!(hits.len(), places.len());
         prop_assert!(hits.iter().all(|hit| hit.score > 0.0 && hit.score <= 1.0));
     }
