@@ -51,6 +51,13 @@ impl Event {
     pub const GUARDRAIL_BLOCKED: Self = Self("Guardrail.Blocked");
     pub const GUARDRAIL_PROTECTED: Self = Self("Guardrail.Protected");
     pub const GUARDRAIL_EVENTS_DROPPED: Self = Self("Guardrail.EventsDropped");
+    pub const KNOWLEDGE_BASE_CREATED: Self = Self("Knowledge.BaseCreated");
+    pub const KNOWLEDGE_BASE_UPDATED: Self = Self("Knowledge.BaseUpdated");
+    pub const KNOWLEDGE_BASE_DELETED: Self = Self("Knowledge.BaseDeleted");
+    pub const KNOWLEDGE_GROUPS_CHANGED: Self = Self("Knowledge.GroupsChanged");
+    pub const KNOWLEDGE_DOCUMENT_ADDED: Self = Self("Knowledge.DocumentAdded");
+    pub const KNOWLEDGE_DOCUMENT_REPLACED: Self = Self("Knowledge.DocumentReplaced");
+    pub const KNOWLEDGE_DOCUMENT_DELETED: Self = Self("Knowledge.DocumentDeleted");
     pub const LOGIN_STARTED: Self = Self("Login.Started");
     pub const LOGIN_FAILED: Self = Self("Login.Failed");
     pub const LOGIN_ENDED: Self = Self("Login.Ended");

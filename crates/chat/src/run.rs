@@ -75,8 +75,10 @@ impl Run {
             (set.omitted > 0).then(|| format!("You have {} more tools than are listed{means}.", set.omitted));
         let notes: Vec<_> =
             snapshot.note_on_unavailable(&caller.principal).into_iter().chain(omitted).collect();
-        if !notes.is_empty() {
-            turn.add_to_system_prompt(&notes.join(" "));
+        let mut addition = snapshot.system_prompts(&caller.principal);
+        addition.extend((!notes.is_empty()).then(|| notes.join(" ")));
+        if !addition.is_empty() {
+            turn.add_to_system_prompt(&addition.join("\n\n"));
         }
         let tools = Tools {
             set,

@@ -33,15 +33,17 @@ impl Toolset {
     ) -> Self {
         let (offers, mut set) = (snapshot.offers(principal), Self::default());
         let room = most.min(PROVIDER_LIMIT.saturating_sub(turn.client_tool_count()));
-        if offers.len() <= room {
-            offers.iter().for_each(|offer| set.offer(offer, &offers, turn));
-        } else if let Some(room) = room.checked_sub(2) {
+        let fits = offers.len() <= room;
+        let certain = offers.iter().filter(|offer| fits || offer.tool.is_built_in).take(room);
+        certain.for_each(|offer| set.offer(offer, &offers, turn));
+        if let Some(room) = room.checked_sub(2 + set.addresses.len()).filter(|_| !fits) {
             set.has_verbs = true;
             let by_address: HashMap<_, _> = offers.iter().map(|offer| (&offer.tool.address, offer)).collect();
             let found = registry.find(snapshot, principal, &turn.last_request(), room).await;
             found
                 .tools
                 .iter()
+                .filter(|tool| !tool.is_built_in)
                 .filter_map(|tool| by_address.get(&tool.address))
                 .for_each(|offer| set.offer(offer, &offers, turn));
             for (name, verb) in [

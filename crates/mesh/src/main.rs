@@ -4,6 +4,7 @@ mod bridge;
 mod client;
 mod commands;
 mod import;
+mod ingest;
 mod output;
 mod pod;
 mod saved_login;
@@ -18,7 +19,9 @@ use mesh_store::DataFolder;
 
 use crate::{
     client::Client,
-    commands::{access, budget, connector, doctor, guardrail, login, logs, model, serve, settings, tools},
+    commands::{
+        access, budget, connector, doctor, guardrail, knowledge, login, logs, model, serve, settings, tools,
+    },
     output::Output,
 };
 
@@ -58,6 +61,8 @@ enum Command {
     Login(login::Login),
     /// End the saved login
     Logout,
+    #[command(name = ingest::reader::COMMAND, hide = true)]
+    Extract(ingest::reader::Child),
     #[command(name = mesh_remote::SUPERVISE_COMMAND, hide = true)]
     Supervise {
         cwd: PathBuf,
@@ -86,6 +91,9 @@ enum Remote {
     Budget(budget::Command),
     /// Show token use by user and model
     Usage(budget::Usage),
+    /// Keep documents that chats and agents can search
+    #[command(subcommand)]
+    Kb(knowledge::Command),
     /// Manage groups
     #[command(subcommand)]
     Group(access::GroupCommand),
@@ -141,6 +149,7 @@ fn run(Cli { data, json, command }: Cli) -> Result<ExitCode> {
         Command::Setup(setup) => block_on(setup.run(folder(), output)),
         Command::Mcp(mcp) => block_on(mcp.run(folder().ok())),
         Command::Pod(command) => block_on(command.run(folder(), output)),
+        Command::Extract(child) => child.run(),
         Command::Login(login) => block_on(login.run()),
         Command::Logout => block_on(login::log_out()),
         Command::Remote(command) => {
@@ -162,6 +171,7 @@ impl Remote {
             Self::Guardrail(command) => command.run(core, output).await,
             Self::Budget(command) => command.run(core, output).await,
             Self::Usage(usage) => usage.run(core, output).await,
+            Self::Kb(command) => command.run(core, output).await,
             Self::Group(command) => command.run(core, output).await,
             Self::User(command) => command.run(core, output).await,
             Self::Token(command) => command.run(core, output).await,

@@ -17,6 +17,7 @@ use mesh_access::Access;
 use mesh_catalog::Catalog;
 use mesh_chat::Chat;
 use mesh_gateway::Gateway;
+use mesh_knowledge::Knowledge;
 use mesh_store::{DataFolder, FolderLock, RunningCore, Store};
 use mesh_uplink::Hub;
 use mesh_wire::{Digest, Secret};
@@ -48,6 +49,7 @@ struct Core {
     hub: Arc<Hub>,
     gateway: Arc<Gateway>,
     chat: Chat,
+    knowledge: Arc<Knowledge>,
     intake: Intake,
     /// Where Core listens.
     local_url: Url,
@@ -68,6 +70,7 @@ impl Core {
     async fn sweep_until_stopped(self: Arc<Self>) {
         while self.stopping.run_until_cancelled(tokio::time::sleep(SWEEP_INTERVAL)).await.is_some() {
             self.gateway.sweep();
+            self.knowledge.sweep().await;
             for error in [self.access.sweep().await, self.catalog.sweep().await, self.chat.sweep().await]
                 .into_iter()
                 .filter_map(Result::err)
@@ -119,6 +122,7 @@ impl Server {
                 stopping.clone(),
             ),
             chat: Chat::open(store.clone(), catalog.registry().clone(), settings.clone()).await?,
+            knowledge: Knowledge::open(store.db.clone(), access.clone(), catalog.registry().clone()).await?,
             intake: Intake::new(settings),
             local_url: local_url.clone(),
             owner_key: owner_key.digest(),
@@ -156,6 +160,7 @@ impl Server {
             () = give_up => tracing::warn!("stopping with {} requests unfinished", tasks.len()),
         }
         self.core.chat.close().await;
+        self.core.knowledge.close().await;
         catalog.close().await;
         store.db.close().await;
     }

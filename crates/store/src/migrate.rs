@@ -2,8 +2,11 @@
 
 use crate::{OpenError, Tx, params};
 
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_initial.sql"), include_str!("../migrations/0002_guardrails.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_initial.sql"),
+    include_str!("../migrations/0002_guardrails.sql"),
+    include_str!("../migrations/0003_knowledge.sql"),
+];
 
 pub(crate) async fn run(tx: &mut Tx) -> Result<(), OpenError> {
     if !tx.is_sqlite() {

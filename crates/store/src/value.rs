@@ -1,7 +1,8 @@
 //! The four kinds of value that both engines store alike, and Mesh's types in terms of them.
 
 use mesh_wire::{
-    ConnectorId, Digest, Error, GroupId, Json, LoginId, PrincipalId, Result, Time, TokenId, TokenKind,
+    BaseId, ConnectorId, Digest, DocumentId, Error, GroupId, Json, LoginId, PrincipalId, Result, Time,
+    TokenId, TokenKind,
     api::{Door, Outcome, SessionMode},
     scope::ChatMode,
 };
@@ -136,6 +137,7 @@ stored_as!(
     Text(String), ToString::to_string, |text| text.parse().ok(),
     for PrincipalId, GroupId, TokenId, LoginId, ConnectorId
 );
+stored_as!(Text(String), ToString::to_string, |text| text.parse().ok(), for BaseId, DocumentId);
 stored_as!(
     Text(String), variant_name, |name| serde_json::from_value(name.into()).ok(),
     for TokenKind, ChatMode, Door, Outcome, SessionMode

@@ -47,6 +47,12 @@ pub trait Connector: Send + Sync {
     async fn disconnect(&self);
 
     fn diagnostics(&self) -> Diagnostics;
+
+    /// What a chat's model is told before the conversation. It carries an admin's authority, so nothing
+    /// that an upstream says may go into it.
+    fn system_prompt(&self, _: &Principal) -> Option<String> {
+        None
+    }
 }
 
 /// Makes connectors from their rows, so that the catalog need not know any transport.

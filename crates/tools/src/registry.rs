@@ -39,6 +39,10 @@ pub struct Row {
 }
 
 impl Row {
+    /// The position of the connector that is part of Core. It keeps its names from every caller, granted
+    /// or not, and a chat that is offered only some tools is always offered its.
+    pub const BUILT_IN: i64 = i64::MIN;
+
     /// Whether a tool waits to be accepted.
     pub fn holds(&self, tool: &Tool) -> bool {
         self.accepted.as_ref().is_some_and(|accepted| !accepted.contains(&tool.digest()))
@@ -155,6 +159,10 @@ impl Registry {
     pub fn status(&self, id: ConnectorId) -> Option<(Status, Diagnostics)> {
         let slot = self.slot(id)?;
         Some((slot.status(), slot.connector.diagnostics()))
+    }
+
+    pub fn embedders(&self) -> &Arc<Embedders> {
+        &self.finder.embedders
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {

@@ -12,7 +12,7 @@ use std::{
 use foldhash::HashMap;
 use mesh_wire::{GroupId, Principal, api::Unavailable, relay::Kind};
 
-use crate::{Entry, Status, Tool, naming, slot::Slot};
+use crate::{Entry, Row, Status, Tool, naming, slot::Slot};
 
 pub struct Snapshot {
     /// In registration order.
@@ -119,7 +119,8 @@ impl Snapshot {
     pub(crate) fn owner(&self, principal: &Principal, name: &str) -> Option<Claim> {
         self.claims.get(name)?.iter().copied().find(|claim| {
             let entry = &self.entries[claim.entry];
-            entry.grants_tool(principal, &entry.status.listing.tools[claim.tool].name)
+            let tool = &entry.status.listing.tools[claim.tool];
+            tool.is_built_in || entry.grants_tool(principal, &tool.name)
         })
     }
 
@@ -149,6 +150,11 @@ impl Snapshot {
             }
         }
         offers
+    }
+
+    /// What the principal's connectors add to a chat's system prompt, in registration order.
+    pub fn system_prompts(&self, principal: &Principal) -> Vec<String> {
+        self.granted(principal).filter_map(|entry| entry.slot.connector.system_prompt(principal)).collect()
     }
 
     /// The principal's connectors whose tools are missing from its offers.
@@ -201,9 +207,11 @@ impl Snapshot {
         let Some(entry) = self.entry(connector) else { return Vec::new() };
         let warning = |(tool, fallbacks): (&Tool, &Vec<Arc<str>>)| {
             let (name, fallback) = (&tool.bare_name, fallbacks.last()?);
-            let first = &self.entries[self.claims[name][0].entry].status.row.name;
+            let first = &self.entries[self.claims[name][0].entry].status.row;
+            let who = if first.position == Row::BUILT_IN { "everyone" } else { "whoever has both" };
+            let first = &first.name;
             Some(format!(
-                "{first} and {connector} both offer {name}; whoever has both reaches {connector}'s as {fallback}"
+                "{first} and {connector} both offer {name}; {who} reaches {connector}'s as {fallback}"
             ))
         };
         entry.status.listing.tools.iter().zip(&entry.fallbacks).filter_map(warning).collect()

@@ -24,6 +24,8 @@ pub struct Tool {
     pub description: Option<Json>,
     pub input_schema: Json,
     pub task_support: TaskSupport,
+    /// See [`Row::BUILT_IN`].
+    pub is_built_in: bool,
     pub qualified_name: Arc<str>,
     pub(crate) bare_name: Arc<str>,
     /// The properties that are repeated in headers: each one's mark, and its path in the arguments.
@@ -67,6 +69,7 @@ impl Tool {
             description: members.get("description").filter(|text| text.text().starts_with('"')).cloned(),
             input_schema,
             task_support: task_support.unwrap_or_default(),
+            is_built_in: row.position == Row::BUILT_IN,
             qualified_name: naming::qualified(&row.name, &name).into(),
             header_marks,
             bare_definition: if bare_name == *name {

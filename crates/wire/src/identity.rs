@@ -34,6 +34,7 @@ macro_rules! ids {
 }
 
 ids!(PrincipalId, GroupId, TokenId, LoginId, ConnectorId);
+ids!(BaseId, DocumentId);
 
 /// A user or an agent, as grants see it.
 #[derive(Debug, PartialEq, Eq)]

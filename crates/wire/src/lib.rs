@@ -14,7 +14,9 @@ pub mod sse;
 mod time;
 
 pub use error::{Error, ErrorKind, Result, with_causes};
-pub use identity::{Caller, ConnectorId, GroupId, LoginId, Principal, PrincipalId, TokenId, TokenKind};
+pub use identity::{
+    BaseId, Caller, ConnectorId, DocumentId, GroupId, LoginId, Principal, PrincipalId, TokenId, TokenKind,
+};
 pub use json::{Json, Object};
 pub use secret::{Digest, Secret};
 pub use settings::{Embeddings, LiveSettings, Settings};

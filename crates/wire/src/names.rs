@@ -14,6 +14,9 @@ pub const ADMIN: &str = "admin";
 /// The machine that Core runs on. An address may name it, as `core/files.read`.
 pub const CORE_MACHINE: &str = "core";
 
+/// The connector that searches knowledge bases. No other may have this name.
+pub const KNOWLEDGE: &str = "knowledge";
+
 pub const MAX_LABEL_CHARS: usize = 128;
 pub const MAX_CONNECTOR_NAME: usize = 48;
 
@@ -40,6 +43,9 @@ pub fn check_label(what: &str, label: &str) -> Result<()> {
 
 /// Checks a connector's name. It has no dot, so an address splits at its first.
 pub fn check_connector_name(name: &str) -> Result<()> {
+    if name.eq_ignore_ascii_case(KNOWLEDGE) {
+        return Err(Error::invalid(format_args!("the name {KNOWLEDGE} is reserved for the knowledge bases")));
+    }
     if name.len() <= MAX_CONNECTOR_NAME
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.chars().all(is_plain)

@@ -175,6 +175,8 @@ settings! {
     embedding_model: String = "search.model", "sentence-transformers/all-MiniLM-L6-v2", ();
     /// The API key for that URL, sealed; changing search.embeddings removes it
     embedding_key: Option<Secret> = "search.key", "", ();
+    /// The most passages in all knowledge bases together; each takes about 2 KB of memory
+    knowledge_passages: usize = "knowledge.max_passages", "2000000", (1, 1_000_000_000);
     /// How long calls stay in the call log
     call_log_retention: Duration = "call_log.retention_days", "30", (1, 3650, DAY);
     /// The most calls that the call log keeps

@@ -7,6 +7,7 @@ mod connector_flags;
 pub(crate) mod connector_report;
 pub(crate) mod doctor;
 pub(crate) mod guardrail;
+pub(crate) mod knowledge;
 pub(crate) mod login;
 pub(crate) mod logs;
 pub(crate) mod model;

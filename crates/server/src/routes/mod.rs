@@ -4,6 +4,7 @@ mod access;
 mod chat;
 mod connectors;
 mod guardrails;
+mod knowledge;
 mod logins;
 mod mcp;
 mod meta;
@@ -53,7 +54,12 @@ struct Document;
 
 /// The routes whose work stops when the client goes.
 fn interruptible() -> Routes {
-    meta::routes().merge(mcp::routes()).merge(chat::routes()).merge(tools::routes()).merge(pods::hub_routes())
+    meta::routes()
+        .merge(mcp::routes())
+        .merge(chat::routes())
+        .merge(tools::routes())
+        .merge(pods::hub_routes())
+        .merge(knowledge::searching())
 }
 
 /// The routes that change what is stored.
@@ -64,6 +70,7 @@ fn administrative() -> Routes {
         .merge(models::routes())
         .merge(pods::routes())
         .merge(guardrails::routes())
+        .merge(knowledge::routes())
 }
 
 pub(crate) fn router(core: Arc<Core>) -> Router {

@@ -7,7 +7,7 @@ use mesh_wire::{
     api::{
         CallLogPage, Door, Page, SearchQuery, SearchResults, ToolCall, ToolInfo, ToolList, Verdict, WhyQuery,
     },
-    json,
+    json, names,
     relay::{Era, Reply, error_message},
 };
 use utoipa_axum::routes;
@@ -84,7 +84,10 @@ async fn call_tool(
 /// Why a user can or cannot call a tool
 #[utoipa::path(get, path = "/api/why", params(WhyQuery), responses((status = OK, body = Verdict)))]
 async fn why(State(core): Shared, _: Admin, Query(query): Query<WhyQuery>) -> Answer<Json<Verdict>> {
-    Ok(Json(core.catalog.why(&query.user, &query.address).await?))
+    Ok(Json(match names::split_address(&query.address) {
+        Some((names::KNOWLEDGE, tool)) => core.knowledge.why(&query.user, tool).await?,
+        _ => core.catalog.why(&query.user, &query.address).await?,
+    }))
 }
 
 /// The call log, newest first

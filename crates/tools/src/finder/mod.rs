@@ -16,7 +16,7 @@ use crate::{Snapshot, Tool};
 const NEAREST: usize = 3;
 
 pub(crate) struct Finder {
-    embedders: Arc<Embedders>,
+    pub(crate) embedders: Arc<Embedders>,
     /// Built by the first search, and again by the first after a change.
     corpus: Mutex<Option<Arc<Corpus>>>,
 }
