@@ -20,6 +20,7 @@ const FOR_ANY_TOKEN: &[&str] = &[
     "DELETE /mcp",
     "DELETE /mcp/all",
     "DELETE /mcp/c/{name}",
+    "GET /api/knowledge-bases/{base}/search",
     "GET /api/status",
     "GET /api/tools",
     "GET /api/tools/search",

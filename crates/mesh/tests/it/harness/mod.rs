@@ -4,6 +4,8 @@ mod api;
 mod chat;
 mod command;
 mod core;
+mod knowledge;
+mod knowledge_pod;
 mod mcp;
 mod modern;
 mod pod;
@@ -20,6 +22,7 @@ pub(crate) use self::{
     chat::{Completion, question},
     command::Command,
     core::{Core, Site},
+    knowledge::{SEARCH, docx, managed, pdf},
     mcp::{Session, text},
     modern::{Modern, answering},
     pod::{HubClient, Pod},
