@@ -18,7 +18,7 @@ use mesh_catalog::Catalog;
 use mesh_chat::Chat;
 use mesh_gateway::Gateway;
 use mesh_knowledge::Knowledge;
-use mesh_store::{DataFolder, FolderLock, RunningCore, Store};
+use mesh_store::{DataFolder, DatabaseLock, FolderLock, RunningCore, Store};
 use mesh_uplink::Hub;
 use mesh_wire::{Digest, Secret};
 pub use records::{Storage, provision_offline};
@@ -87,7 +87,7 @@ pub struct Server {
     pub folder: DataFolder,
     pub is_first_start: bool,
     _socket: LocalSocket,
-    _lock: FolderLock,
+    _locks: (FolderLock, DatabaseLock),
 }
 
 impl Server {
@@ -101,7 +101,7 @@ impl Server {
             );
         }
         let tls = config.tls.as_ref().map(TlsFiles::acceptor).transpose()?;
-        let Records { folder, lock, store, access, catalog, hub, is_first_start } =
+        let Records { folder, lock, database_lock, store, access, catalog, hub, is_first_start } =
             config.storage.open(config.program).await?;
         let listener = TcpListener::bind(config.listen)
             .await
@@ -139,7 +139,7 @@ impl Server {
         lock.announce(&RunningCore { url: local_url, socket: socket.path().to_owned(), key: owner_key })?;
         listen::serve(&core, listener, tls, socket_listener);
         core.tasks.spawn(core.clone().sweep_until_stopped());
-        Ok(Self { core, folder, is_first_start, _socket: socket, _lock: lock })
+        Ok(Self { core, folder, is_first_start, _socket: socket, _locks: (lock, database_lock) })
     }
 
     pub fn local_url(&self) -> &Url {

@@ -1,4 +1,4 @@
-//! The checks of `Host` and `Origin` that keep a web page from using Core through a visitor's browser.
+//! The checks of `Host` and `Origin` that keep a web page from using MCP through a visitor's browser.
 
 use http::{HeaderMap, HeaderValue, header};
 use mesh_wire::{Error, Result, names};

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use mesh_access::Access;
 use mesh_catalog::Catalog;
 use mesh_remote::{Launcher, Remotes};
-use mesh_store::{DataFolder, FolderLock, Location, MasterKey, Store, write_private};
+use mesh_store::{DataFolder, DatabaseLock, FolderLock, Location, MasterKey, Store, write_private};
 use mesh_uplink::Hub;
 use mesh_wire::{
     Error, Secret,
@@ -27,6 +27,7 @@ pub struct Storage {
 pub(crate) struct Records {
     pub(crate) folder: DataFolder,
     pub(crate) lock: FolderLock,
+    pub(crate) database_lock: DatabaseLock,
     pub(crate) store: Store,
     pub(crate) access: Arc<Access>,
     pub(crate) catalog: Catalog,
@@ -48,6 +49,7 @@ impl Storage {
         );
         let location = self.database.unwrap_or_else(|| Location::Sqlite(folder.database()));
         let key = self.master_key.map_or_else(|| MasterKey::File(folder.master_key()), MasterKey::Variable);
+        let database_lock = location.claim().await?;
         let store = Store::open(&location, key).await?;
         let access = Arc::new(Access::open(store.clone()).await?);
         let keep_token = |token: &Secret| {
@@ -60,7 +62,7 @@ impl Storage {
         let hub = Hub::new(settings.clone());
         let transports = Transports { remotes: Remotes { settings, launcher }, hub: hub.clone() };
         let catalog = Catalog::new(store.clone(), access.clone(), Box::new(transports), folder.models());
-        Ok(Records { folder, lock, store, access, catalog, hub, is_first_start })
+        Ok(Records { folder, lock, database_lock, store, access, catalog, hub, is_first_start })
     }
 }
 

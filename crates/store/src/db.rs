@@ -4,7 +4,7 @@ use std::{path::PathBuf, str::FromStr, time::Duration};
 
 use mesh_wire::{Error, Result};
 use sqlx::{
-    ConnectOptions, Connection, PgPool, SqlitePool,
+    ConnectOptions, Connection, PgConnection, PgPool, SqlitePool,
     pool::PoolOptions,
     postgres::PgConnectOptions,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
@@ -40,6 +40,8 @@ pub enum OpenError {
     UnknownEngine,
     #[error("cannot open the database: {0}")]
     Connect(String),
+    #[error("another Core is already running on this database")]
+    InUse,
     #[error("PostgreSQL {0} is too old: Mesh needs {OLDEST_POSTGRES} or later")]
     OldPostgres(u32),
     #[error(
@@ -82,6 +84,20 @@ fn pool<D: sqlx::Database>(connections: u32) -> PoolOptions<D> {
     PoolOptions::new().max_connections(connections).acquire_timeout(WAIT_FOR_CONNECTION)
 }
 
+fn ours(options: &PgConnectOptions) -> PgConnectOptions {
+    options.clone().application_name("mesh").disable_statement_logging()
+}
+
+/// A pool would retry a refused connection until its timeout, and then hide the cause.
+pub(crate) async fn connect_once(options: &PgConnectOptions) -> Result<PgConnection, OpenError> {
+    let connection = tokio::time::timeout(WAIT_FOR_CONNECTION, ours(options).connect()).await;
+    let connection = connection.map_err(|_| OpenError::Connect("the server did not answer".into()))??;
+    match connection.server_version_num().map(|number| number / 10_000) {
+        Some(old @ ..OLDEST_POSTGRES) => Err(OpenError::OldPostgres(old)),
+        _ => Ok(connection),
+    }
+}
+
 impl Db {
     pub(crate) async fn connect(location: &Location) -> Result<Self, OpenError> {
         Ok(Self(match location {
@@ -101,16 +117,8 @@ impl Db {
                 }
             }
             Location::Postgres(options) => {
-                let options = (**options).clone().application_name("mesh").disable_statement_logging();
-                // A pool would retry a refused connection until its timeout, and then hide the cause.
-                let first = tokio::time::timeout(WAIT_FOR_CONNECTION, options.connect()).await;
-                let first = first.map_err(|_| OpenError::Connect("the server did not answer".into()))??;
-                let version = first.server_version_num().map(|number| number / 10_000);
-                first.close().await?;
-                if let Some(old @ ..OLDEST_POSTGRES) = version {
-                    return Err(OpenError::OldPostgres(old));
-                }
-                Pools::Postgres(pool(10).connect_lazy_with(options))
+                connect_once(options).await?.close().await?;
+                Pools::Postgres(pool(10).connect_lazy_with(ours(options)))
             }
         }))
     }

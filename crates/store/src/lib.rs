@@ -2,6 +2,7 @@
 //!
 //! A query is one string with `$1` placeholders that runs on SQLite and on PostgreSQL.
 
+mod claim;
 mod db;
 mod folder;
 mod migrate;
@@ -9,6 +10,7 @@ mod tx;
 mod value;
 mod vault;
 
+pub use claim::DatabaseLock;
 pub use db::{Db, Location, OpenError};
 pub use folder::{DataFolder, FolderLock, RunningCore, write_private};
 pub use tx::{LogTable, Tx};

@@ -57,6 +57,13 @@ async fn a_second_core_on_one_folder_is_refused_and_the_first_goes_on() {
 }
 
 #[tokio::test]
+async fn a_second_core_on_one_database_is_refused() {
+    let (core, other) = (Core::start().await, Site::new().await);
+    let second = other.serve().env("MESH_DATABASE", core.site.database.url());
+    assert_has(second.fails().await, "already running on this database");
+}
+
+#[tokio::test]
 async fn commands_say_when_no_core_is_running() {
     let mut core = Core::start().await;
     core.signal(Signal::KILL);
