@@ -3,34 +3,21 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use mesh_access::audit::{self, Actor, Event};
-use mesh_store::Store;
+use mesh_store::{Batch, Deferred, Store, Tx, Vault};
 use mesh_tools::{CallRecord, Recorder};
 use mesh_wire::{ConnectorId, Json, Result, relay::Inventory};
-use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
 
 use crate::{call_log, changes};
 
-/// How long records gather before they are written. A crash loses at most this much of the log.
-const GATHER: Duration = Duration::from_millis(100);
-const RETRY: Duration = Duration::from_secs(2);
 /// Past either bound, records are counted instead of kept.
 const MAX_RECORDS: usize = 100_000;
 const MAX_ARGUMENT_BYTES: usize = 64 * 1024 * 1024;
 
-pub(crate) struct Journal {
-    store: Store,
-    pending: Mutex<Batch>,
-    has_work: Notify,
-    /// The batch being written. It stays here until a write of it succeeds.
-    writing: tokio::sync::Mutex<Batch>,
-    closed: CancellationToken,
-}
+pub(crate) struct Journal(Arc<Deferred<Records>>);
 
 #[derive(Default)]
-struct Batch {
+struct Records {
     calls: Vec<CallRecord>,
     argument_bytes: usize,
     dropped: i64,
@@ -38,65 +25,38 @@ struct Batch {
     listings: HashMap<ConnectorId, Arc<Inventory>>,
 }
 
-impl Batch {
+impl Batch for Records {
+    const NAME: &str = "the call log";
+    const GATHER: Duration = Duration::from_millis(100);
+
     fn is_empty(&self) -> bool {
         self.calls.is_empty() && self.dropped == 0 && self.listings.is_empty() && self.events.is_empty()
+    }
+
+    async fn write(&self, tx: &mut Tx, vault: &Vault) -> Result<()> {
+        call_log::append(tx, vault, &self.calls, self.dropped).await?;
+        for (&id, inventory) in &self.listings {
+            changes::record_listing(tx, id, inventory).await?;
+        }
+        for (event, subject, detail) in &self.events {
+            audit::record(tx, Actor::CORE, *event, subject, detail.clone()).await?;
+        }
+        Ok(())
     }
 }
 
 impl Journal {
     pub(crate) fn start(store: Store) -> Arc<Self> {
-        let journal = Arc::new(Self {
-            store,
-            pending: Mutex::default(),
-            has_work: Notify::new(),
-            writing: tokio::sync::Mutex::default(),
-            closed: CancellationToken::new(),
-        });
-        tokio::spawn(journal.clone().run());
-        journal
+        Arc::new(Self(Deferred::start(store)))
     }
 
-    async fn run(self: Arc<Self>) {
-        while self.closed.run_until_cancelled(self.has_work.notified()).await.is_some() {
-            tokio::time::sleep(GATHER).await;
-            if !self.flush().await {
-                tokio::time::sleep(RETRY).await;
-                self.has_work.notify_one();
-            }
-        }
-    }
-
-    /// Writes all that has been recorded so far. False if the database failed; nothing is lost by that.
-    pub(crate) async fn flush(&self) -> bool {
-        let mut batch = self.writing.lock().await;
-        let mut written = self.write(&mut batch).await;
-        if written.is_ok() {
-            std::mem::swap(&mut *batch, &mut *self.pending.lock());
-            written = self.write(&mut batch).await;
-        }
-        written.inspect_err(|error| tracing::error!("cannot write the call log: {error}")).is_ok()
-    }
-
-    async fn write(&self, batch: &mut Batch) -> Result<()> {
-        if batch.is_empty() {
-            return Ok(());
-        }
-        let mut tx = self.store.db.write().await?;
-        call_log::append(&mut tx, &self.store.vault, &batch.calls, batch.dropped).await?;
-        for (&id, inventory) in &batch.listings {
-            changes::record_listing(&mut tx, id, inventory).await?;
-        }
-        for (event, subject, detail) in &batch.events {
-            audit::record(&mut tx, Actor::CORE, *event, subject, detail.clone()).await?;
-        }
-        tx.commit().await?;
-        *batch = Batch::default();
-        Ok(())
+    /// Writes all that has been recorded. If that fails, what is already stored is still worth reading.
+    pub(crate) async fn flush(&self) {
+        let _ = self.0.flush().await;
     }
 
     pub(crate) fn audit(&self, event: Event, subject: &str, detail: Value) {
-        self.add(|batch| match batch.events.len() {
+        self.0.with(|batch| match batch.events.len() {
             MAX_RECORDS.. => batch.dropped += 1,
             _ => batch.events.push((event, subject.to_owned(), detail)),
         });
@@ -104,26 +64,17 @@ impl Journal {
 
     /// The records dropped since the last batch was taken.
     pub(crate) fn dropped(&self) -> i64 {
-        self.pending.lock().dropped
+        self.0.with(|batch| batch.dropped)
     }
 
     pub(crate) async fn close(&self) {
-        self.closed.cancel();
-        self.flush().await;
-    }
-
-    fn add(&self, add: impl FnOnce(&mut Batch)) {
-        let mut pending = self.pending.lock();
-        if pending.is_empty() {
-            self.has_work.notify_one();
-        }
-        add(&mut pending);
+        self.0.close().await;
     }
 }
 
 impl Recorder for Journal {
     fn called(&self, record: CallRecord) {
-        self.add(|batch| {
+        self.0.with(|batch| {
             if batch.calls.len() >= MAX_RECORDS
                 || record.arguments.is_some() && batch.argument_bytes >= MAX_ARGUMENT_BYTES
             {
@@ -136,6 +87,6 @@ impl Recorder for Journal {
     }
 
     fn listed(&self, connector: ConnectorId, inventory: Arc<Inventory>) {
-        self.add(|batch| drop(batch.listings.insert(connector, inventory)));
+        self.0.with(|batch| drop(batch.listings.insert(connector, inventory)));
     }
 }

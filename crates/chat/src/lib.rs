@@ -47,7 +47,7 @@ pub struct Chat {
 impl Chat {
     pub async fn open(store: Store, registry: Arc<Registry>, settings: LiveSettings) -> Result<Self> {
         let models = Arc::new(Models::open(store.clone()).await?);
-        let budgets = Budgets::open(store.db.clone(), settings.clone()).await?;
+        let budgets = Budgets::open(store.clone(), settings.clone()).await?;
         let guardrails = Arc::new(Guardrails::open(store, models.clone(), settings.clone()).await?);
         Ok(Self { models, guardrails, budgets, registry, settings, carried: Arc::default() })
     }

@@ -110,6 +110,8 @@ impl Db {
                     .journal_mode(SqliteJournalMode::Wal)
                     .synchronous(SqliteSynchronous::Full)
                     .foreign_keys(true)
+                    // In KiB. The system's own cache holds the rest.
+                    .pragma("cache_size", "-512")
                     .disable_statement_logging();
                 Pools::Sqlite {
                     writer: pool(1).test_before_acquire(false).connect_with(options.clone()).await?,

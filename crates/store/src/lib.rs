@@ -4,6 +4,7 @@
 
 mod claim;
 mod db;
+mod deferred;
 mod folder;
 mod migrate;
 mod tx;
@@ -12,6 +13,7 @@ mod vault;
 
 pub use claim::DatabaseLock;
 pub use db::{Db, Location, OpenError};
+pub use deferred::{Batch, Deferred};
 pub use folder::{DataFolder, FolderLock, RunningCore, write_private};
 pub use tx::{LogTable, Tx};
 pub use value::{Column, JsonText, Param, Row, Value};

@@ -13,7 +13,7 @@ use arc_swap::ArcSwap;
 use foldhash::HashMap;
 pub(crate) use ledger::Ledger;
 use mesh_access::audit::{self, Event};
-use mesh_store::{Db, Tx};
+use mesh_store::{Db, Store, Tx};
 use mesh_wire::{
     Caller, Error, LiveSettings, Object, Result, Time,
     api::{Budget, BudgetHolder, BudgetInfo, UsageInfo, UsageQuery},
@@ -37,10 +37,11 @@ pub struct Budgets {
 }
 
 impl Budgets {
-    pub(crate) async fn open(db: Db, settings: LiveSettings) -> Result<Self> {
+    pub(crate) async fn open(store: Store, settings: LiveSettings) -> Result<Self> {
+        let db = store.db.clone();
         let mut tx = db.read().await?;
         let loaded = ArcSwap::from_pointee(load(&mut tx).await?);
-        let ledger = Ledger::start(db.clone(), rows::spent(&mut tx, Time::now().day()).await?);
+        let ledger = Ledger::start(store, rows::spent(&mut tx, Time::now().day()).await?);
         Ok(Self { db, settings, ledger, loaded, writing: Mutex::default() })
     }
 
@@ -94,7 +95,7 @@ impl Budgets {
         if !principal.is_admin && query.user.as_ref().is_some_and(|user| **user != *principal.name) {
             return Err(Error::forbidden("only an admin can see another user's usage"));
         }
-        self.ledger.flush().await?;
+        self.ledger.entries.flush().await?;
         let first_day = Time::now().day() + 1 - i64::from(query.days.unwrap_or(30));
         let only = (!principal.is_admin).then_some(principal.id);
         rows::usage(&mut self.db.read().await?, first_day, query.user.as_deref(), only).await
@@ -108,7 +109,7 @@ impl Budgets {
     }
 
     pub(crate) async fn close(&self) {
-        self.ledger.close().await;
+        self.ledger.entries.close().await;
     }
 
     fn info(&self, row: &BudgetRow) -> BudgetInfo {
