@@ -26,6 +26,7 @@ use std::sync::Arc;
 pub use budgets::Budgets;
 use bytes::Bytes;
 pub use dialect::Dialect;
+use futures_util::future::BoxFuture;
 pub use guardrails::Guardrails;
 use mesh_http::Response;
 use mesh_store::Store;
@@ -53,7 +54,18 @@ impl Chat {
     }
 
     /// Answers one request. Dropping the future, or the response's body, stops the provider and the tools.
-    pub async fn complete(
+    /// Boxed, so that it is compiled here, for speed, and not where it is awaited.
+    pub fn complete(
+        &self,
+        dialect: Dialect,
+        caller: Caller,
+        mode: Option<ChatMode>,
+        body: Bytes,
+    ) -> BoxFuture<'_, Result<Response>> {
+        Box::pin(self.answer(dialect, caller, mode, body))
+    }
+
+    async fn answer(
         &self,
         dialect: Dialect,
         caller: Caller,

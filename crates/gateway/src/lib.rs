@@ -19,6 +19,7 @@ mod tasks;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::{HeaderMap, StatusCode};
 use mesh_http::{Body, Response};
 use mesh_mcp::Message;
@@ -94,8 +95,16 @@ impl Gateway {
         })
     }
 
-    /// Takes what a client posted.
-    pub async fn post(self: &Arc<Self>, visit: Visit<'_>, body: Bytes) -> Result<Response, Rejection> {
+    /// Takes what a client posted. Boxed, so that it is compiled here, for speed, and not where it is awaited.
+    pub fn post<'a>(
+        self: &'a Arc<Self>,
+        visit: Visit<'a>,
+        body: Bytes,
+    ) -> BoxFuture<'a, Result<Response, Rejection>> {
+        Box::pin(self.take(visit, body))
+    }
+
+    async fn take(self: &Arc<Self>, visit: Visit<'_>, body: Bytes) -> Result<Response, Rejection> {
         self.check_endpoint(&visit)?;
         if body.trim_ascii_start().starts_with(b"[") {
             return Box::pin(self.batch(visit, body)).await;

@@ -23,7 +23,7 @@ use mesh_uplink::Hub;
 use mesh_wire::{Digest, Secret};
 pub use records::{Storage, provision_offline};
 pub use tls::TlsFiles;
-use tokio::net::TcpListener;
+
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use url::Url;
 
@@ -103,9 +103,8 @@ impl Server {
         let tls = config.tls.as_ref().map(TlsFiles::acceptor).transpose()?;
         let Records { folder, lock, database_lock, store, access, catalog, hub, is_first_start } =
             config.storage.open(config.program).await?;
-        let listener = TcpListener::bind(config.listen)
-            .await
-            .with_context(|| format!("cannot listen on {}", config.listen))?;
+        let listener =
+            listen::bind(config.listen).with_context(|| format!("cannot listen on {}", config.listen))?;
         let local_url = listen::url(listener.local_addr()?, tls.is_some())?;
         let (socket, socket_listener) =
             LocalSocket::bind(&folder).context("cannot open the socket for local commands")?;

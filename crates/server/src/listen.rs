@@ -20,7 +20,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, UnixListener},
+    net::{TcpListener, TcpSocket, UnixListener},
     sync::Semaphore,
 };
 use tokio_rustls::TlsAcceptor;
@@ -31,6 +31,8 @@ use crate::{Core, routes};
 /// How long a connection may wait for a request's head. Longer than proxies keep idle connections.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const TLS_TIMEOUT: Duration = Duration::from_secs(10);
+/// After a restart every pod dials at once, and a connection that finds the queue full waits a second.
+const BACKLOG: u32 = 16_384;
 const MAX_OPEN_FILES: u64 = 65_536;
 /// macOS allows a socket's path 103 bytes, and Linux 107.
 const MAX_SOCKET_PATH: usize = 103;
@@ -76,6 +78,13 @@ impl Drop for LocalSocket {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
+}
+
+pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 pub(crate) fn url(mut address: SocketAddr, has_tls: bool) -> Result<Url, url::ParseError> {

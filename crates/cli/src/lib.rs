@@ -1,0 +1,187 @@
+//! The `mesh` command. Apart from `serve`, everything here is a client of Core's HTTP API.
+
+mod bridge;
+mod client;
+mod commands;
+mod import;
+mod ingest;
+mod output;
+mod pod;
+mod saved_login;
+mod secrets;
+mod setup;
+
+use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use mesh_store::DataFolder;
+
+use crate::{
+    client::Client,
+    commands::{
+        access, budget, connector, doctor, guardrail, knowledge, login, logs, model, serve, settings, tools,
+    },
+    output::Output,
+};
+
+/// A team's tools behind one server, for MCP clients and for chat.
+///
+/// Commands find Core through MESH_URL and MESH_TOKEN, else the data folder, else the saved login.
+#[derive(Parser)]
+#[command(name = "mesh", version, max_term_width = 110)]
+struct Cli {
+    /// The data folder [default: the platform's]
+    #[arg(long, global = true, env = "MESH_DATA", value_name = "DIR", help_heading = "Global options")]
+    data: Option<PathBuf>,
+    /// Print JSON, for scripts
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run Core
+    Serve(serve::Serve),
+    #[command(flatten)]
+    Remote(Box<Remote>),
+    /// Connect Claude Code, Claude Desktop, Cursor or VS Code to Mesh
+    Setup(setup::Setup),
+    /// Serve MCP on stdin and stdout, for a client that cannot speak HTTP
+    Mcp(bridge::Mcp),
+    /// Provision, run, check and write pods: MCP servers that dial in from behind a firewall
+    #[command(subcommand)]
+    Pod(Box<pod::Command>),
+    /// Sign in to a Core, and use it from now on
+    Login(login::Login),
+    /// End the saved login
+    Logout,
+    #[command(name = ingest::reader::COMMAND, hide = true)]
+    Extract(ingest::reader::Child),
+    #[command(name = mesh_remote::SUPERVISE_COMMAND, hide = true)]
+    Supervise {
+        cwd: PathBuf,
+        #[arg(long)]
+        hide: Option<PathBuf>,
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+}
+
+/// The commands that need a Core.
+#[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is one, made once")]
+enum Remote {
+    /// Add MCP servers, and grant them to groups
+    #[command(subcommand)]
+    Connector(connector::Command),
+    /// Add the models that chats use
+    #[command(subcommand)]
+    Model(model::Command),
+    /// Block what must not reach a model, or route it to a protected one
+    #[command(subcommand)]
+    Guardrail(guardrail::Command),
+    /// Limit the tokens and chat requests of users and groups
+    #[command(subcommand)]
+    Budget(budget::Command),
+    /// Show token use by user and model
+    Usage(budget::Usage),
+    /// Keep documents that chats and agents can search
+    #[command(subcommand)]
+    Kb(knowledge::Command),
+    /// Manage groups
+    #[command(subcommand)]
+    Group(access::GroupCommand),
+    /// Manage users
+    #[command(subcommand)]
+    User(access::UserCommand),
+    /// Manage API tokens
+    #[command(subcommand)]
+    Token(access::TokenCommand),
+    /// Read and change settings
+    #[command(subcommand)]
+    Settings(settings::Command),
+    /// List your tools
+    Tools,
+    /// Find your tools by what they do
+    Search(tools::Search),
+    /// Call a tool
+    Call(tools::Call),
+    /// Say why a user can or cannot call a tool
+    Why(tools::Why),
+    /// Find what is wrong with any connector, pod or model, and how to mend it
+    Doctor,
+    /// Show the call log
+    Calls(logs::Page),
+    /// Show the audit log
+    Audit(logs::Page),
+    /// Show which Core commands reach, and as whom
+    Status,
+    /// Change your password
+    Password,
+}
+
+pub fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        output::note(format_args!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(Cli { data, json, command }: Cli) -> Result<ExitCode> {
+    let folder = || {
+        let default = || dirs::data_dir().map(|data| data.join("mesh"));
+        data.or_else(default)
+            .map(DataFolder::at)
+            .context("there is no home folder; give --data or set MESH_DATA")
+    };
+    let output = Output { json };
+    match command {
+        Command::Supervise { cwd, hide, command } => {
+            return Ok(mesh_remote::supervise(hide.as_deref(), &cwd, &command));
+        }
+        Command::Serve(serve) => serve.run(folder()?),
+        Command::Setup(setup) => block_on(setup.run(folder(), output)),
+        Command::Mcp(mcp) => block_on(mcp.run(folder().ok())),
+        Command::Pod(command) => block_on(command.run(folder(), output)),
+        Command::Extract(child) => child.run(),
+        Command::Login(login) => block_on(login.run()),
+        Command::Logout => block_on(login::log_out()),
+        Command::Remote(command) => {
+            block_on(async { command.run(&Client::find(folder()).await?, output).await })
+        }
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+impl Remote {
+    async fn run(self, core: &Client, output: Output) -> Result<()> {
+        match self {
+            Self::Connector(command) => command.run(core, output).await,
+            Self::Model(command) => command.run(core, output).await,
+            Self::Guardrail(command) => command.run(core, output).await,
+            Self::Budget(command) => command.run(core, output).await,
+            Self::Usage(usage) => usage.run(core, output).await,
+            Self::Kb(command) => command.run(core, output).await,
+            Self::Group(command) => command.run(core, output).await,
+            Self::User(command) => command.run(core, output).await,
+            Self::Token(command) => command.run(core, output).await,
+            Self::Settings(command) => command.run(core, output).await,
+            Self::Tools => tools::list(core, output).await,
+            Self::Search(search) => search.run(core, output).await,
+            Self::Call(call) => call.run(core, output).await,
+            Self::Why(why) => why.run(core, output).await,
+            Self::Doctor => doctor::run(core, output).await,
+            Self::Calls(page) => logs::calls(core, output, page).await,
+            Self::Audit(page) => logs::audit(core, output, page).await,
+            Self::Status => login::status(core, output).await,
+            Self::Password => login::change_password(core).await,
+        }
+    }
+}
