@@ -1,10 +1,10 @@
 //! One Core for a database. Each answers from its own memory, so a second would miss the first's revocations.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 
 use sqlx::PgConnection;
 
-use crate::{Location, OpenError, db::connect_once, folder::open_private};
+use crate::{Location, OpenError, db::connect_once, folder::lock_private};
 
 /// The wait covers a Core that has just been killed, and the keepalives one whose machine has vanished.
 const TAKE_LOCK: &str = "SET lock_timeout = '3s'; SET idle_session_timeout = 0; \
@@ -22,14 +22,11 @@ impl Location {
     pub async fn claim(&self) -> Result<DatabaseLock, OpenError> {
         match self {
             Self::Sqlite(path) => {
-                let failed = |error| OpenError::Connect(format!("{}: {error}", path.display()));
                 // Not the database's own file: closing that would drop SQLite's locks on it.
-                let file = open_private(&path.with_added_extension("lock")).map_err(failed)?;
-                match file.try_lock() {
-                    Ok(()) => Ok(DatabaseLock::File(file)),
-                    Err(TryLockError::WouldBlock) => Err(OpenError::InUse),
-                    Err(TryLockError::Error(error)) => Err(failed(error)),
-                }
+                let lock = lock_private(&path.with_added_extension("lock"));
+                lock.map_err(|error| OpenError::at(path, &error))?
+                    .map(DatabaseLock::File)
+                    .ok_or(OpenError::InUse)
             }
             Self::Postgres(options) => {
                 let mut session = connect_once(options).await?;

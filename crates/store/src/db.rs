@@ -1,6 +1,10 @@
 //! Connections to either engine.
 
-use std::{path::PathBuf, str::FromStr, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    str::FromStr,
+    time::Duration,
+};
 
 use mesh_wire::{Error, Result};
 use sqlx::{
@@ -61,6 +65,12 @@ pub enum OpenError {
     Query(#[from] Error),
 }
 
+impl OpenError {
+    pub(crate) fn at(path: &Path, error: &std::io::Error) -> Self {
+        Self::Connect(format!("{}: {error}", path.display()))
+    }
+}
+
 impl From<sqlx::Error> for OpenError {
     fn from(error: sqlx::Error) -> Self {
         Self::Connect(error.to_string())
@@ -103,8 +113,7 @@ impl Db {
         Ok(Self(match location {
             Location::Sqlite(path) => {
                 // SQLite gives its other files the mode of this one.
-                crate::folder::open_private(path)
-                    .map_err(|error| OpenError::Connect(format!("{}: {error}", path.display())))?;
+                crate::folder::open_private(path).map_err(|error| OpenError::at(path, &error))?;
                 let options = SqliteConnectOptions::new()
                     .filename(path)
                     .journal_mode(SqliteJournalMode::Wal)

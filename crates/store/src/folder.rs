@@ -39,16 +39,10 @@ impl DataFolder {
     pub fn claim(self) -> io::Result<(Self, FolderLock)> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
         let folder = Self(self.0.canonicalize()?);
-        let file = open_private(&folder.0.join("core.lock"))?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::Error(error)) => return Err(error),
-            Err(TryLockError::WouldBlock) => {
-                let place =
-                    folder.running_core().map(|core| format!(", at {}", core.url)).unwrap_or_default();
-                return Err(io::Error::other(format!("another Core is already running on it{place}")));
-            }
-        }
+        let Some(file) = lock_private(&folder.0.join("core.lock"))? else {
+            let place = folder.running_core().map(|core| format!(", at {}", core.url)).unwrap_or_default();
+            return Err(io::Error::other(format!("another Core is already running on it{place}")));
+        };
         let lock = FolderLock { _file: file, announcement: folder.announcement() };
         Ok((folder, lock))
     }
@@ -109,6 +103,16 @@ pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
     file.as_file().sync_all()?;
     file.persist(path)?;
     File::open(folder)?.sync_all()
+}
+
+/// Opens a lock file and takes its lock, unless another process holds it.
+pub(crate) fn lock_private(path: &Path) -> io::Result<Option<File>> {
+    let file = open_private(path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
 }
 
 pub(crate) fn open_private(path: &Path) -> io::Result<File> {
