@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io,
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -13,7 +13,7 @@ use mesh_wire::{
     Json, Secret, Time,
     api::{Login, RefreshToken},
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use url::Url;
 
 use crate::client::Client;
@@ -41,6 +41,16 @@ pub(crate) fn folder() -> Result<PathBuf> {
     Ok(dirs::config_dir().context("there is no home folder")?.join("mesh"))
 }
 
+/// A JSON file that a command saved there, if there is one.
+pub(crate) fn read_saved<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read
+            .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
+            .with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
 fn path() -> Result<PathBuf> {
     Ok(folder()?.join("login.json"))
 }
@@ -56,13 +66,7 @@ impl SavedLogin {
     }
 
     pub(crate) fn read() -> Result<Option<Self>> {
-        let path = path()?;
-        match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            read => read
-                .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
-                .with_context(|| format!("cannot read {}", path.display())),
-        }
+        read_saved(&path()?)
     }
 
     pub(crate) fn save(&self) -> Result<()> {

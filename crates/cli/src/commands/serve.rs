@@ -43,6 +43,14 @@ fn socket_address(text: &str) -> Result<SocketAddr> {
     text.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6).context("the name has no address")
 }
 
+pub(crate) fn storage(folder: DataFolder, database: Option<&str>) -> Result<Storage> {
+    Ok(Storage {
+        folder,
+        database: database.map(str::parse).transpose()?,
+        master_key: env::var("MESH_MASTER_KEY").ok().map(Into::into),
+    })
+}
+
 impl Serve {
     pub(crate) fn run(self, folder: DataFolder) -> Result<()> {
         use tracing_subscriber::{filter::Targets, prelude::*};
@@ -66,11 +74,7 @@ impl Serve {
         let mut told_to_stop =
             async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
         let server = Server::start(Config {
-            storage: Storage {
-                folder,
-                database: self.database.as_deref().map(str::parse).transpose()?,
-                master_key: env::var("MESH_MASTER_KEY").ok().map(Into::into),
-            },
+            storage: storage(folder, self.database.as_deref())?,
             listen: self.listen,
             tls: self.tls_cert.zip(self.tls_key).map(|(certificate, key)| TlsFiles { certificate, key }),
             allow_http: self.allow_http,

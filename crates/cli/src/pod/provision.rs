@@ -1,12 +1,13 @@
 //! `mesh pod provision`
 
-use std::env;
-
 use anyhow::Result;
 use mesh_store::DataFolder;
 use mesh_wire::api::{NewPod, ProvisionedPod};
 
-use crate::client::{Client, NoCore};
+use crate::{
+    client::{Client, NoCore},
+    commands::serve,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Provision {
@@ -31,12 +32,7 @@ impl Provision {
         match Client::find(folder).await.map_err(anyhow::Error::downcast) {
             Ok(core) => core.post("/api/pods", &pod).await,
             Err(Ok(NoCore(folder))) => {
-                let (database, master_key) = (
-                    self.database.as_deref().map(str::parse).transpose()?,
-                    env::var("MESH_MASTER_KEY").ok().map(Into::into),
-                );
-                mesh_server::provision_offline(mesh_server::Storage { folder, database, master_key }, pod)
-                    .await
+                mesh_server::provision_offline(serve::storage(folder, self.database.as_deref())?, pod).await
             }
             Err(Err(error)) => Err(error),
         }

@@ -3,7 +3,6 @@
 
 use std::{
     fs::{self, File},
-    io,
     os::unix::{ffi::OsStrExt, fs::DirBuilderExt},
     path::{Path, PathBuf},
 };
@@ -63,12 +62,7 @@ impl Shelf {
     }
 
     pub(super) fn read(&self) -> Result<Record> {
-        match fs::read(self.path()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Record::default()),
-            read => read
-                .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
-                .with_context(|| format!("cannot read {}", self.path().display())),
-        }
+        Ok(saved_login::read_saved(&self.path())?.unwrap_or_default())
     }
 
     pub(super) fn save(&self, record: &Record) -> Result<()> {
